@@ -1,0 +1,61 @@
+"""Asynchronous A3C, IMPALA and PPO for Gymnasium.
+
+The public API is `__all__`, `a3c.returns` and the command line. Names load on first use, so that importing
+a3c costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from a3c import returns
+    from a3c.agent import Agent
+    from a3c.config import Config
+    from a3c.distributions import Categorical, Gaussian
+    from a3c.envs import EnvContext
+    from a3c.errors import RunFailed, UnsupportedOperation, UsageError
+    from a3c.launch.api import Run, load, resume, train
+    from a3c.learner.rules import Rule
+    from a3c.losses import replay
+    from a3c.optim import Adam, RMSProp
+    from a3c.oracle import Evaluation, Policy, soft_update
+    from a3c.policy import LinearGaussianPolicy, LinearSoftmaxPolicy, NetworkPolicy
+    from a3c.ppo import EntropyCollapse, PPOConfig, PPOTrainer, TrainingStats
+    from a3c.rollout import Rollout
+
+__version__ = "0.1.0"
+__all__ = [
+    "Adam", "Agent", "Categorical", "Config", "EntropyCollapse", "EnvContext", "Evaluation", "Gaussian",
+    "LinearGaussianPolicy", "LinearSoftmaxPolicy", "NetworkPolicy", "PPOConfig", "PPOTrainer", "Policy",
+    "RMSProp", "Rollout", "Rule", "Run", "RunFailed", "TrainingStats", "UnsupportedOperation", "UsageError",
+    "load", "replay", "resume", "returns", "soft_update", "train",
+]  # fmt: skip
+
+_HOMES = {
+    "agent": ("Agent",),
+    "config": ("Config",),
+    "distributions": ("Categorical", "Gaussian"),
+    "envs": ("EnvContext",),
+    "errors": ("RunFailed", "UnsupportedOperation", "UsageError"),
+    "launch.api": ("Run", "load", "resume", "train"),
+    "learner.rules": ("Rule",),
+    "losses": ("replay",),
+    "optim": ("Adam", "RMSProp"),
+    "oracle": ("Evaluation", "Policy", "soft_update"),
+    "policy": ("LinearGaussianPolicy", "LinearSoftmaxPolicy", "NetworkPolicy"),
+    "ppo": ("EntropyCollapse", "PPOConfig", "PPOTrainer", "TrainingStats"),
+    "rollout": ("Rollout",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "returns":
+        return importlib.import_module("a3c.returns")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"a3c.{home}"), name)
+    raise AttributeError(f"module 'a3c' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,106 @@
+"""The torch module around a body: image conversion, an optional recurrent core, and the two heads."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from a3c.errors import UsageError
+from a3c.networks.base import POLICY_GAIN, VALUE_GAIN, Head
+from a3c.spaces import Leaf, channels_first
+
+
+class ActorCritic(nn.Module):
+    def __init__(
+        self, leaves: Sequence[Leaf], body: nn.Module, head: Head, recurrent: str = "none", size: int = 128
+    ) -> None:
+        super().__init__()
+        self._images = {leaf.name: leaf for leaf in leaves if leaf.kind == "image"}
+        self.body = body
+        widths = _feature_widths(body, leaves)
+        self.core: nn.Module | None = None
+        self.state_size = {"none": 0, "gru": size, "lstm": 2 * size}[recurrent]
+        if self.state_size:
+            self.core = (nn.LSTMCell if recurrent == "lstm" else nn.GRUCell)(sum(widths), size)
+            widths = [size]
+        self.policy_head = _head(widths[0], head.outputs - head.free, POLICY_GAIN)
+        self.value_head = _head(widths[-1], 1, VALUE_GAIN)
+        initial = torch.from_numpy(head.initial_outputs()).float()
+        self.policy_head.bias.data.copy_(initial[: head.outputs - head.free])
+        self.log_sigma = nn.Parameter(initial[-head.free :].clone()) if head.free else None
+        self.eval()  # acting and learning must see one function, so dropout stays off
+
+    def forward(
+        self, inputs: dict[str, Tensor], state: Tensor | None = None, ends: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Outputs, values and states. With `ends`, rows are T steps of B sequences, else one step each."""
+        images = {name: _image(leaf, inputs[name]) for name, leaf in self._images.items()}
+        features = _as_list(self.body(inputs | images))
+        states = features[0][:, :0]
+        if self.core is not None:
+            states = self._unroll(self.core, torch.cat(features, dim=1), state, ends)
+            features = [states[:, : self.policy_head.in_features]]
+        outputs = self.policy_head(features[0])
+        if self.log_sigma is not None:
+            outputs = torch.cat([outputs, self.log_sigma.expand(outputs.shape[0], -1)], dim=1)
+        return outputs, self.value_head(features[-1])[:, 0], states
+
+    def _unroll(self, core: nn.Module, x: Tensor, state: Tensor | None, ends: Tensor | None) -> Tensor:
+        state = x.new_zeros(x.shape[0], self.state_size) if state is None else state
+        if ends is None:
+            return _step(core, x, state)
+        states = []
+        for step, ended in zip(x.reshape(*ends.shape, -1), ends, strict=True):
+            states.append(_step(core, step, state))
+            state = states[-1] * ~ended[:, None]
+        return torch.cat(states)
+
+
+def _step(core: nn.Module, x: Tensor, state: Tensor) -> Tensor:
+    return (
+        torch.cat(core(x, state.chunk(2, dim=1)), dim=1) if isinstance(core, nn.LSTMCell) else core(x, state)
+    )
+
+
+def _image(leaf: Leaf, batch: Tensor) -> Tensor:
+    """Float `[N, C, H, W]` in 0..1, laid out channels-last, which convolutions run fastest on."""
+    if not channels_first(leaf.shape):
+        batch = batch.movedim(-1, -3)
+    pixels = batch.reshape(-1, *leaf.input_shape).permute(0, 2, 3, 1).contiguous()
+    return (pixels.float() * (1 / leaf.high[0])).permute(0, 3, 1, 2)
+
+
+def _head(n_in: int, n_out: int, gain: float) -> nn.Linear:
+    layer = nn.Linear(n_in, n_out)
+    nn.init.orthogonal_(layer.weight, gain)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def _as_list(features: Tensor | tuple[Tensor, Tensor]) -> list[Tensor]:
+    return list(features) if isinstance(features, tuple | list) else [features]
+
+
+def _feature_widths(body: nn.Module, leaves: Sequence[Leaf]) -> list[int]:
+    """Runs the body once, in the mode that it came in, and refuses one that breaks the contract."""
+    before = {name: buffer.clone() for name, buffer in body.named_buffers()}
+    inputs = {leaf.name: torch.rand(2, *leaf.input_shape) for leaf in leaves}
+    inputs |= {
+        leaf.name: inputs[leaf.name].to(memory_format=torch.channels_last)
+        for leaf in leaves
+        if leaf.kind == "image"
+    }
+    try:
+        features = _as_list(body(inputs))
+    except Exception as error:
+        shapes = {name: list(tensor.shape) for name, tensor in inputs.items()}
+        raise UsageError(f"the model fails on the inputs {shapes}: {error!r}") from error
+    if len(features) > 2 or not all(isinstance(x, Tensor) and x.ndim == 2 and len(x) == 2 for x in features):
+        raise UsageError("the model must return [N, width] features, or a pair of them for policy and value")
+    for name, buffer in body.named_buffers():
+        if name not in before or not torch.equal(buffer, before[name]):
+            raise UsageError(
+                f"the model's buffer {name!r} changes as it runs, which actors cannot share; "
+                "use LayerNorm or GroupNorm, or freeze that layer with .eval()"
+            )
+    return [x.shape[1] for x in features]

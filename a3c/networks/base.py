@@ -1,0 +1,88 @@
+"""The first seam: observations in, distribution parameters and values out, and a backward pass."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from a3c.arrays import Array, Arrays
+from a3c.layout import Layout
+
+HIDDEN_GAIN, POLICY_GAIN, VALUE_GAIN = math.sqrt(2), 0.01, 1.0  # a small policy head starts out undecided
+
+
+@dataclass(frozen=True)
+class Head:
+    """The policy's outputs: logits, then the Gaussian's means, then its log sigmas."""
+
+    logits: int
+    continuous: int
+    free_sigma: bool = True
+    initial_log_sigma: float = 0.0
+
+    @property
+    def outputs(self) -> int:
+        return self.logits + 2 * self.continuous
+
+    @property
+    def free(self) -> int:
+        """How many of the outputs are free parameters, not units of the last layer."""
+        return self.continuous if self.free_sigma else 0
+
+    def initial_outputs(self) -> Array:
+        return np.repeat([0.0, self.initial_log_sigma], [self.logits + self.continuous, self.continuous])
+
+
+class Memory(NamedTuple):
+    """Reads N = T * B samples as B time-major sequences."""
+
+    state: Array  # [B, S], before the first step
+    ends: Array  # [T, B]; the state is cleared after each
+
+
+class Forward(NamedTuple):
+    outputs: Array  # [N, Head.outputs]
+    values: Array  # [N]
+    states: Array  # [N, S], after each step and before any clearing
+    backward: Callable[[Array | None, Array | None], Array]  # gradients of outputs, values -> flat gradient
+
+
+class KroneckerFactors(NamedTuple):
+    """Sample i's score for a layer is the outer product of `output_gradients[i]` and `inputs[i]`."""
+
+    inputs: Array
+    output_gradients: Array
+
+
+class Network(ABC):
+    layout: Layout
+    parameters: Array  # flat float32; only `load` may change it
+    state_size = 0
+
+    @abstractmethod
+    def load(self, parameters: Array) -> None: ...
+
+    @abstractmethod
+    def act(self, inputs: Arrays, state: Array | None) -> tuple[Array, Array | None]:
+        """One step's outputs and the next state, without the value."""
+
+    @abstractmethod
+    def forward(self, inputs: Arrays, memory: Memory | None = None, *, gradient: bool = True) -> Forward: ...
+
+    @abstractmethod
+    def factors(self, inputs: Arrays, output_gradients: Array) -> dict[str, KroneckerFactors]:
+        """Per layer that the outputs depend on."""
+
+    def scores(self, inputs: Arrays, output_gradients: Array) -> Array:
+        """One flat gradient per sample."""
+        scores = np.zeros((len(output_gradients), self.layout.size), np.float32)
+        for layer, (seen, gradients) in self.factors(inputs, output_gradients).items():
+            scores[:, self.layout.positions(layer)] = gradients[:, :, None] * seen[:, None, :]
+        return scores
+
+
+def with_ones(inputs: Array) -> Array:
+    return np.hstack([inputs, np.ones((len(inputs), 1), np.float32)])

@@ -1,0 +1,99 @@
+"""Running statistics of observations and returns. They are model state: versioned and saved with weights."""
+
+import math
+
+import numpy as np
+
+from a3c.arrays import Array, Arrays
+from a3c.rollout import Rollout
+from a3c.spaces import Leaf, Spaces
+
+OBSERVATION_CLIP = 10.0
+COUNT, MEAN, VARIANCE = range(3)
+
+
+def moments_of(samples: Array) -> Array:
+    """Count, mean and variance, as the rows of a float64 `[3, D]` array."""
+    moments = np.zeros((3, samples.shape[1]))
+    if count := len(samples):
+        samples = samples.astype(np.float64)
+        moments[COUNT] = count
+        moments[MEAN] = np.ones(count) @ samples / count
+        samples -= moments[MEAN]
+        moments[VARIANCE] = np.einsum("nd,nd->d", samples, samples) / count
+    return moments
+
+
+def merge(a: Array, b: Array) -> Array:
+    """The moments of both sets of samples together (Chan et al. 1979)."""
+    count = a[COUNT] + b[COUNT]
+    share = b[COUNT] / np.maximum(count, 1)
+    gap = b[MEAN] - a[MEAN]
+    variance = (1 - share) * (a[VARIANCE] + share * gap * gap) + share * b[VARIANCE]
+    return np.array([count, a[MEAN] + share * gap, variance])
+
+
+def plausible(moments: Array) -> bool:
+    return bool(np.isfinite(moments).all() and (moments[[COUNT, VARIANCE]] >= 0).all())
+
+
+class Normalizer:
+    """Prepares observations for a network and scales rewards, by statistics that change only in `load`.
+
+    The statistics have a column per element of the vector leaves, and a last one for the discounted return.
+    """
+
+    def __init__(self, spaces: Spaces, *, observations: bool = False, rewards: bool = False) -> None:
+        self._leaves = {leaf.name: leaf for leaf in spaces.observations}
+        self._tracked = [leaf for leaf in spaces.observations if observations and leaf.kind == "vector"]
+        self._scales_rewards = rewards
+        self.load(np.zeros((3, sum(leaf.size for leaf in self._tracked) + 1)))
+
+    def load(self, statistics: Array) -> None:
+        self.statistics = statistics
+        seen = statistics[COUNT, -1] > 1
+        mean, variance = statistics[MEAN], statistics[VARIANCE]
+        inverse = 1 / np.sqrt(variance + 1e-8) if seen else np.ones_like(variance)
+        self.affine: dict[str, tuple[Array, Array]] = {}
+        start = 0
+        for leaf in self._tracked:
+            own, dtype = slice(start, start + leaf.size), np.promote_types(leaf.dtype, np.float32)
+            self.affine[leaf.name] = mean[own].astype(dtype), inverse[own].astype(dtype)
+            start += leaf.size
+        # The mean's share keeps the scale sane when the return hardly varies.
+        spread = math.sqrt(variance[-1] + 0.01 * mean[-1] ** 2)
+        self.reward_scale = 1 / spread if self._scales_rewards and spread > 1e-12 else 1.0
+
+    def measure(self, rollout: Rollout) -> Array:
+        """Moments of a rollout's valid steps, to merge into the statistics."""
+        valid = rollout.valid.ravel()
+        steps = [rollout.observations[leaf.name][:-1].reshape(len(valid), -1) for leaf in self._tracked]
+        samples = np.hstack([*steps, rollout.running_returns.reshape(-1, 1)])
+        return moments_of(samples if valid.all() else samples[valid])
+
+    def inputs(self, observations: Arrays) -> Arrays:
+        """Float32 `[N, width]` for vectors and one-hot discrete values. Images stay as they are."""
+        return {name: self._input(name, leaf, observations[name]) for name, leaf in self._leaves.items()}
+
+    def _input(self, name: str, leaf: Leaf, batch: Array) -> Array:
+        if leaf.kind == "image":
+            return batch
+        batch = batch.reshape(len(batch), -1)
+        if leaf.kind == "discrete":
+            return _one_hot(leaf, batch)
+        if name in self.affine:
+            mean, inverse = self.affine[name]
+            batch = (batch - mean) * inverse
+            np.maximum(np.minimum(batch, OBSERVATION_CLIP, out=batch), -OBSERVATION_CLIP, out=batch)
+        return batch.astype(np.float32, copy=False)
+
+
+def one_hot_offsets(leaf: Leaf) -> Array:
+    """What to add to each element of a discrete leaf to get its column."""
+    return np.asarray(np.cumsum([0, *leaf.choices[:-1]]) - np.array(leaf.low, np.int64))
+
+
+def _one_hot(leaf: Leaf, batch: Array) -> Array:
+    hot = np.zeros((len(batch), *leaf.input_shape), np.float32)
+    hot[np.arange(len(batch))[:, None], batch.astype(np.intp) + one_hot_offsets(leaf)] = 1
+    return hot

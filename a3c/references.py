@@ -1,0 +1,40 @@
+"""``module:name`` references to the user's own code."""
+
+import importlib
+import os
+import pkgutil
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from a3c.errors import UsageError, unknown
+
+
+def import_module(name: str) -> ModuleType:
+    # Last on the path, so that a file in the current folder cannot shadow an installed package.
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    name = name.removesuffix(".py").removeprefix("./").replace("/", ".")
+    if not name or name.startswith("."):
+        raise UsageError(f"{name!r} is not a module name; name it as `import` would from the current folder")
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name and name.startswith(error.name):
+            raise unknown("module", name, (found.name for found in pkgutil.iter_modules())) from error
+        raise UsageError(f"module {name!r} cannot be imported: {error}") from error
+
+
+def resolve(reference: str) -> Callable[..., Any]:
+    module, _, path = reference.partition(":")
+    if not path:
+        raise UsageError(f"{reference!r} is not of the form module:callable")
+    found: Any = import_module(module)
+    for name in path.split("."):
+        if not hasattr(found, name):
+            raise unknown(f"name in {module}", name, (known for known in dir(found) if known[0] != "_"))
+        found = getattr(found, name)
+    if not callable(found):
+        raise UsageError(f"{reference} is a {type(found).__name__}, not a class or function")
+    return found  # type: ignore[no-any-return]

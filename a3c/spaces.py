@@ -1,0 +1,215 @@
+"""An env's spaces as flat lists of leaves: plain data that checkpoints and the wire can carry."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from a3c.arrays import Array
+from a3c.errors import UsageError
+
+MASK = "action_mask"
+MIN_IMAGE_SIDE = 8
+MAX_INPUTS = 2**24
+MAX_ACTION_OUTPUTS = 2**16
+Path = tuple[str | int, ...]  # Dict keys and Tuple indices, from the root of a space
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One array of an observation or action. Bounds are inclusive and row-major."""
+
+    path: Path
+    kind: Literal["vector", "image", "discrete"]
+    shape: tuple[int, ...]
+    dtype: str
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        if (
+            min(self.shape, default=1) < 1
+            or self.size > MAX_INPUTS
+            or np.dtype(self.dtype).kind not in "biuf"
+        ):
+            raise UsageError(f"{self.name}: a {self.dtype} array of shape {self.shape} is not supported")
+        if self.kind == "image" and (_image_shape(self.shape) is None or len(self.high) != 1):
+            raise UsageError(f"{self.name}: shape {self.shape} is not an image")
+        if self.kind == "discrete" and not (
+            len(self.low) == len(self.high) == self.size
+            and all(0 <= high - low < MAX_INPUTS for low, high in zip(self.low, self.high, strict=True))
+        ):
+            raise UsageError(f"{self.name}: a discrete space takes 1 to {MAX_INPUTS} values")
+
+    @property
+    def name(self) -> str:
+        return ".".join(map(str, self.path)) or "observation"
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def choices(self) -> list[int]:
+        """How many values each element of a discrete leaf takes."""
+        return [int(high - low) + 1 for low, high in zip(self.low, self.high, strict=True)]
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """What a network sees: channels, height and width for an image, else one width."""
+        if self.kind == "image":
+            return _image_shape(self.shape) or ()
+        return (sum(self.choices) if self.kind == "discrete" else self.size,)
+
+    def pick(self, nested: Any) -> Any:
+        for key in self.path:
+            nested = nested[key]
+        return nested
+
+    def __str__(self) -> str:
+        bounds = f" from {min(self.low):g} to {max(self.high):g}" if self.low else ""
+        return f"{'.'.join(map(str, self.path))} {self.kind} {self.dtype}{list(self.shape)}{bounds}".strip()
+
+
+@dataclass(frozen=True)
+class Spaces:
+    """What a policy must know of its env. Discrete action leaves come before continuous ones."""
+
+    observations: tuple[Leaf, ...]
+    actions: tuple[Leaf, ...]
+    mask: Literal["none", "info", "observation"] = "none"
+    version: str = ""
+
+    def __post_init__(self) -> None:
+        names = [leaf.name for leaf in self.observations]
+        if not names or not self.actions:
+            raise UsageError("the observation and action spaces cannot be empty")
+        if len({*names, MASK}) <= len(names):
+            raise UsageError(f"observation keys must differ when joined by dots: {', '.join(names)}")
+        if sum(math.prod(leaf.input_shape) for leaf in self.observations) > MAX_INPUTS:
+            raise UsageError(f"observations of more than {MAX_INPUTS} inputs are not supported")
+        if sum(self.choices) + self.continuous > MAX_ACTION_OUTPUTS:
+            raise UsageError(f"action spaces of more than {MAX_ACTION_OUTPUTS} outputs are not supported")
+        if self.mask != "none" and not self.choices:
+            raise UsageError("the env gives an action_mask, but has no discrete action")
+
+    @classmethod
+    def of(cls, observation_space: Any, action_space: Any, *, info_mask: bool = False) -> "Spaces":
+        """From Gymnasium spaces."""
+        leaves = [_observation_leaf(path, space) for path, space in _walk(observation_space)]
+        observations = tuple(leaf for leaf in leaves if leaf.path[:1] != (MASK,))
+        actions = [_action_leaf(path, space) for path, space in _walk(action_space)]
+        actions.sort(key=lambda leaf: leaf.kind != "discrete")
+        if len(observations) < len(leaves):
+            return cls(observations, tuple(actions), "observation")
+        return cls(observations, tuple(actions), "info" if info_mask else "none")
+
+    @property
+    def choices(self) -> list[int]:
+        return [n for leaf in self.actions if leaf.kind == "discrete" for n in leaf.choices]
+
+    @property
+    def continuous(self) -> int:
+        return sum(leaf.size for leaf in self.actions if leaf.kind != "discrete")
+
+    @property
+    def action_size(self) -> int:
+        return len(self.choices) + self.continuous
+
+    @property
+    def has_images(self) -> bool:
+        return any(leaf.kind == "image" for leaf in self.observations)
+
+    def columns(self) -> dict[str, tuple[tuple[int, ...], str]]:
+        """Shape and dtype of each array that holds an observation. The mask travels as one of them."""
+        columns = {leaf.name: (leaf.shape, leaf.dtype) for leaf in self.observations}
+        return columns if self.mask == "none" else columns | {MASK: ((sum(self.choices),), "bool")}
+
+    def allocate(self, *leading: int) -> dict[str, Array]:
+        return {name: np.zeros((*leading, *shape), dtype) for name, (shape, dtype) in self.columns().items()}
+
+    def difference(self, expected: "Spaces") -> str | None:
+        """Why a policy made for `expected` cannot act here, if it cannot."""
+        for part in ("observations", "actions", "mask", "version"):
+            found, wanted = getattr(self, part), getattr(expected, part)
+            if found != wanted:
+                return f"the env's {part}: {_describe(found)} where the run has {_describe(wanted)}"
+        return None
+
+
+def flatten_mask(mask: Any) -> Array:
+    """One flag per logit, from an array or from a tuple or dict shaped like the action space."""
+    if isinstance(mask, dict):
+        mask = [mask[key] for key in sorted(mask)]
+    if isinstance(mask, tuple | list):
+        return np.concatenate([flatten_mask(part) for part in mask if part is not None])
+    return np.ravel(mask).astype(bool)
+
+
+def channels_first(shape: tuple[int, ...]) -> bool:
+    return len(shape) < 3 or shape[-3] < shape[-1]
+
+
+def _image_shape(shape: tuple[int, ...]) -> tuple[int, int, int] | None:
+    """Channels, height and width. A fourth axis in front is a stack of frames, and joins the channels."""
+    if not 2 <= len(shape) <= 4:
+        return None
+    height, width = shape[-2:] if channels_first(shape) else shape[-3:-1]
+    if min(height, width) < MIN_IMAGE_SIDE:
+        return None
+    return math.prod(shape) // (height * width), height, width
+
+
+def _describe(part: str | tuple[Leaf, ...]) -> str:
+    return repr(part) if isinstance(part, str) else f"({'; '.join(map(str, part))})"
+
+
+def _walk(space: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    from gymnasium import spaces  # not at the top: a launcher or a deployed policy never needs Gymnasium
+
+    if isinstance(space, spaces.Dict):
+        if not all(isinstance(key, str) for key in space):
+            raise UsageError(f"the keys of a Dict space must be strings, not {list(space)}")
+        for key in sorted(space):  # equal Dict spaces can list their keys in different orders
+            yield from _walk(space[key], (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, part in enumerate(space):
+            yield from _walk(part, (*path, index))
+    elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        yield path, space
+    else:
+        raise UsageError(
+            f"{type(space).__module__}.{type(space).__name__} is not a supported space; use Gymnasium's Box, "
+            "Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them"
+        )
+
+
+def _flat(bound: Any) -> tuple[float, ...]:
+    return tuple(np.ravel(bound).astype(float).tolist())
+
+
+def _discrete_leaf(path: Path, space: Any) -> Leaf:
+    choices = space.nvec if hasattr(space, "nvec") else space.n
+    high = np.asarray(space.start, np.int64) + choices - 1
+    return Leaf(path, "discrete", space.shape, space.dtype.name, _flat(space.start), _flat(high))
+
+
+def _observation_leaf(path: Path, space: Any) -> Leaf:
+    if hasattr(space, "start"):
+        return _discrete_leaf(path, space)
+    shape = tuple(map(int, space.shape))
+    if hasattr(space, "high") and _image_shape(shape) and (space.dtype == np.uint8 or len(shape) > 2):
+        brightest = float(space.high.max())
+        return Leaf(path, "image", shape, space.dtype.name, high=(brightest if 0 < brightest < 1e6 else 1.0,))
+    return Leaf(path, "vector", shape, space.dtype.name)
+
+
+def _action_leaf(path: Path, space: Any) -> Leaf:
+    if hasattr(space, "start"):
+        return _discrete_leaf(path, space)
+    shape = tuple(map(int, space.shape))
+    if hasattr(space, "high"):
+        return Leaf(path, "vector", shape, space.dtype.name, _flat(space.low), _flat(space.high))
+    return Leaf(path, "discrete", shape, space.dtype.name, _flat(np.zeros(shape)), _flat(np.ones(shape)))
