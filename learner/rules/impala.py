@@ -1,0 +1,26 @@
+"""IMPALA (Espeholt et al. 2018): one actor-critic step per batch, corrected for lag by V-trace."""
+
+from a3c.arrays import Array
+from a3c.learner.rules import Rule
+from a3c.losses import Stats, actor_critic_gradient, replay
+from a3c.returns import vtrace
+from a3c.rollout import Rollout
+
+
+class Impala(Rule):
+    def update(self, batch: Rollout, lr: float) -> tuple[Array, Stats]:
+        gradient, stats = self.gradient(batch)
+        return self.optimizer.delta(gradient, lr, self.config.max_grad_norm), stats
+
+    def gradient(self, batch: Rollout) -> tuple[Array, Stats]:
+        config = self.config
+        seen = replay(self.policy, batch, config)
+        targets, advantages = vtrace(
+            seen.log_rhos,
+            *seen.transitions,
+            rho_bar=config.rho_bar,
+            c_bar=config.c_bar,
+            pg_rho_bar=config.rho_bar,
+            lam=config.gae_lambda,
+        )
+        return actor_critic_gradient(seen, targets, advantages, config)

@@ -1,0 +1,114 @@
+"""Brings a learner up, from a checkpoint if there is one, and runs it to its end."""
+
+import dataclasses
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+import zmq
+
+from a3c import protocol
+from a3c.archive import Archive
+from a3c.checkpoint import Checkpoint, Counters
+from a3c.config import Config
+from a3c.errors import RunFailed
+from a3c.learner import events
+from a3c.learner.intake import settings_for_hosts
+from a3c.learner.loop import Learner
+from a3c.learner.model import Model
+from a3c.learner.roster import printable
+from a3c.learner.server import Peer, Server
+from a3c.parameters import LiveModel, Published
+from a3c.spaces import Spaces
+
+log = logging.getLogger(__name__)
+Emit = Callable[[events.Event], None]
+TICK_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class LocalActors:
+    spaces: Spaces
+    endpoint: str
+    published: Published
+    shared: LiveModel | None
+
+
+@dataclass(frozen=True)
+class Brief:
+    config: Config
+    archive: Archive
+    local: LocalActors | None
+    initial: Checkpoint | None  # weights to start from, if the run has no checkpoint of its own
+    secret: bytes = b""
+    port: int = 0  # where it listened before
+    threads: int = 1
+
+
+@contextmanager
+def open_learner(
+    brief: Brief, context: zmq.SyncContext, emit: Emit, stopping: Callable[[], bool]
+) -> Iterator[Learner | None]:
+    """Gives None if it was stopped, or ran out of time, before any worker showed it the spaces."""
+    config, local, archive = brief.config, brief.local, brief.archive
+    _, saved = archive.latest(set_aside=True) or (None, None)
+    start, counters = saved or brief.initial, saved.counters if saved else Counters()
+    with closing(Server(context)) as server:
+        if local:
+            server.bind_local(local.endpoint)
+        port = server.listen(config.listen, brief.secret, brief.port) if config.listen else None
+        spaces, first = local.spaces if local else start.spaces if start else None, None
+        if spaces is None:
+            emit(events.Started(0, port))
+            if not (first := _await_first_host(server, config, stopping)):
+                emit(events.Done("stopped" if stopping() else "time"))
+                yield None
+                return
+            spaces = first[1].spaces
+        model = Model(config, spaces, local.shared if local else None)
+        if brief.initial and not saved:  # an env's version tells simulators apart, and this is a transfer
+            start = dataclasses.replace(
+                brief.initial, spaces=dataclasses.replace(brief.initial.spaces, version=spaces.version)
+            )
+        model.start(start, weights_only=not saved)
+        if not first:
+            emit(events.Started(counters.steps, port))
+        published = local.published if local else None
+        with closing(Learner(model, server, published, archive, counters, emit)) as learner:
+            if first:
+                learner.intake.handle(*first)
+            yield learner
+
+
+def run_learner(brief: Brief, emit: Emit, stopping: Callable[[], bool]) -> None:
+    """The body of the learner process."""
+    with zmq.Context() as context, open_learner(brief, context, emit, stopping) as learner:
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(brief.threads)
+        if learner:
+            try:
+                while not (outcome := "stopped" if stopping() else learner.tick(TICK_SECONDS)):
+                    pass
+            except RunFailed:
+                learner.rescue()
+                raise
+            learner.finish(outcome)
+
+
+def _await_first_host(
+    server: Server, config: Config, stopping: Callable[[], bool]
+) -> tuple[Peer, protocol.Join] | None:
+    began = time.monotonic()
+    while not stopping() and config.progress(0, time.monotonic() - began) < 1:
+        for peer, message in server.receive(0.1):
+            match message:
+                case protocol.Join():
+                    return peer, message
+                case protocol.Hello():
+                    server.send(peer, settings_for_hosts(config))
+                case protocol.Leave():
+                    log.warning("%s will not join: %s", printable(message.name), printable(message.reason))
+    return None

@@ -1,0 +1,71 @@
+"""Every Linux-only call. Elsewhere each does the portable minimum."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Iterable
+from multiprocessing.connection import wait
+from pathlib import Path
+
+
+def available() -> bool:
+    return sys.platform == "linux" and not os.environ.get("A3C_PORTABLE")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if available() else os.cpu_count() or 1
+
+
+def kill_group_when_closed(sentinel: int) -> None:
+    """Have the kernel kill this process group when the pipe closes, even while a step holds the GIL."""
+    if available():
+        fcntl.fcntl(sentinel, fcntl.F_SETOWN, -os.getpgrp())
+        fcntl.fcntl(sentinel, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(sentinel, fcntl.F_SETFL, fcntl.fcntl(sentinel, fcntl.F_GETFL) | os.O_ASYNC)
+        if wait([sentinel], 0):  # it closed before the request
+            _kill_group_after(sentinel)
+    else:
+        threading.Thread(target=_kill_group_after, args=(sentinel,), daemon=True).start()
+
+
+def descendants(pid: int) -> set[int]:
+    found: set[int] = set()
+    with contextlib.suppress(OSError):
+        for listing in Path(f"/proc/{pid}/task").glob("*/children") if available() else ():
+            found.update(map(int, listing.read_text().split()))
+    return found.union(*map(descendants, found))
+
+
+def running(pids: Iterable[int], group: int | None = None) -> set[int]:
+    """Those that are alive, and in the process group if one is given. A zombie holds no licence or port."""
+    alive = set()
+    for pid in pids:
+        with contextlib.suppress(OSError, ValueError):
+            state, _, own_group = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[:3]
+            if state != "Z" and group in (None, int(own_group)):
+                alive.add(pid)
+    return alive
+
+
+def kill_group(group: int) -> bool:
+    """SIGKILL a process group. Returns whether it is gone."""
+    try:
+        os.killpg(group, signal.SIGKILL)
+    except (ProcessLookupError, PermissionError):  # macOS gives the second for a group of zombies
+        return True
+    return available() and not running((int(name) for name in os.listdir("/proc") if name.isdigit()), group)
+
+
+def reserve(name: str, stack: contextlib.ExitStack) -> None:
+    """Hold a name on this node until the stack closes or the process dies. `OSError` if it is taken."""
+    if available():
+        stack.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0{name}")
+
+
+def _kill_group_after(sentinel: int) -> None:
+    wait([sentinel])
+    os.killpg(0, signal.SIGKILL)

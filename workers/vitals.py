@@ -1,0 +1,72 @@
+"""A worker's vital signs, in shared memory: the worker writes them, and its supervisor reads them."""
+
+import ctypes
+import time
+from enum import IntEnum
+
+HEALTHY_STEPS = 10  # this many good steps between two failures ends a streak
+
+
+class Phase(IntEnum):
+    SIMULATOR = 0
+    INFERENCE = 1
+    LEARNING = 2
+    WAITING = 3
+    STARTING = 4
+    CLOSING = 5
+
+
+class Stop(BaseException):
+    """Raised in a worker that was told to stop, so that even a long step ends and its env is closed."""
+
+
+class Vitals(ctypes.Structure):
+    phase: int
+    since: float
+    strikes: int
+    _fields_ = (
+        ("phase", ctypes.c_int64),
+        ("since", ctypes.c_double),
+        ("seconds", ctypes.c_double * len(Phase)),
+        ("ticks", ctypes.c_int64),  # env calls that returned; while it moves, nothing hangs
+        ("steps", ctypes.c_int64),
+        ("sent_steps", ctypes.c_int64),
+        ("lost_episodes", ctypes.c_int64),
+        ("open_episodes", ctypes.c_int64),  # what a sudden death would lose
+        ("strikes", ctypes.c_int64),
+        ("streak_began", ctypes.c_double),
+        ("steps_at_failure", ctypes.c_int64),
+        ("stopping", ctypes.c_bool),
+    )
+
+    def enter(self, phase: Phase) -> None:
+        now = time.monotonic()
+        if self.since:
+            self.seconds[self.phase] += now - self.since
+        self.phase, self.since = phase, now
+
+    def time_spent(self) -> tuple[float, float, float, float]:
+        """Seconds in the simulator, inference, learning and waiting, up to this moment."""
+        seconds = list(self.seconds)
+        seconds[self.phase] += max(0.0, time.monotonic() - self.since) if self.since else 0.0
+        return seconds[0] + seconds[Phase.STARTING] + seconds[Phase.CLOSING], *seconds[1:4]
+
+    def record_failure(self) -> None:
+        if self._recovered or not self.strikes:
+            self.strikes, self.streak_began = 0, time.monotonic()
+        self.strikes += 1
+        self.steps_at_failure = self.steps
+
+    @property
+    def back_off(self) -> float:
+        return min(0.05 * 2.0 ** min(self.strikes - 1, 10), 10.0)
+
+    def hopeless(self, patience: float) -> bool:
+        """An env that never worked gets a few tries; one that did may be waiting for a licence server."""
+        if self._recovered or self.strikes < 4:
+            return False
+        return bool(self.steps < HEALTHY_STEPS or time.monotonic() - self.streak_began > patience)
+
+    @property
+    def _recovered(self) -> bool:
+        return bool(self.steps - self.steps_at_failure >= HEALTHY_STEPS)
