@@ -1,0 +1,69 @@
+"""Where the log goes: to the terminal, and to the run directory once there is a run."""
+
+import logging
+import sys
+import time
+from collections import OrderedDict
+from pathlib import Path
+from typing import Self
+
+REMEMBERED = 1000
+
+
+class Journal(logging.Handler):
+    """A repeated warning shows at its 1st, 2nd, 4th, ... time and once a minute; its traceback once."""
+
+    def __init__(self, *, quiet: bool = False) -> None:
+        super().__init__()
+        self._shown_from = logging.WARNING if quiet else logging.INFO
+        self._logger = logging.getLogger("a3c")
+        self._before = self._logger.level, self._logger.propagate
+        self._seen: OrderedDict[str, tuple[int, float]] = OrderedDict()
+        self._path: Path | None = None
+        self._unwritten: list[str] = []
+
+    def __enter__(self) -> Self:
+        self._logger.addHandler(self)
+        self._logger.setLevel(logging.DEBUG)
+        self._logger.propagate = False
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._logger.removeHandler(self)
+        self._logger.setLevel(self._before[0])
+        self._logger.propagate = self._before[1]
+
+    def write_to(self, path: Path) -> None:
+        self._path = path
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text, details = record.getMessage(), getattr(record, "details", "")
+        if record.levelno >= logging.WARNING:
+            if not (times := self._count(text)):
+                return
+            text = f"warning: {text}" + (f" ({times} times)" if times > 1 else "")
+            details = details if self._count(details) == 1 else ""
+        text = f"{text}\n{details}".rstrip()
+        if record.levelno >= self._shown_from:
+            try:
+                print(text, file=sys.stderr if record.levelno >= logging.WARNING else sys.stdout, flush=True)
+            except OSError:  # the terminal has gone, but the run must still be saved
+                self._shown_from = logging.CRITICAL + 1
+        self._unwritten = [*self._unwritten[-REMEMBERED:], f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n"]
+        if self._path:
+            try:
+                with self._path.open("a", encoding="utf-8", errors="replace") as file:
+                    file.writelines(self._unwritten)
+                self._unwritten = []
+            except OSError:  # a full disk: the lines are kept for the next try
+                return
+
+    def _count(self, text: str) -> int:
+        """How often it has come, or 0 if it is to be passed over this time."""
+        times, shown_at = self._seen.pop(text, (0, 0.0))
+        times, now = times + 1, time.monotonic()
+        show = times.bit_count() == 1 or now - shown_at > 60
+        self._seen[text] = times, now if show else shown_at
+        if len(self._seen) > REMEMBERED:
+            self._seen.popitem(last=False)
+        return times * show

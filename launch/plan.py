@@ -1,0 +1,42 @@
+"""From what the user asked for to a checked config. Imports nothing heavy, so mistakes fail at once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from a3c import presets
+from a3c.config import Config
+from a3c.errors import UsageError
+from a3c.launch import config_file
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    run_dir: Path | None
+    resumes: bool
+
+
+def plan_start(
+    settings: Mapping[str, Any],
+    run_dir: Path | None = None,
+    file: Path | None = None,
+    *,
+    resume: bool = False,
+    defaults: Mapping[str, Any] | None = None,
+) -> Plan:
+    """With `resume`, goes on with the run in `run_dir` if there is one."""
+    layers = [defaults or {}, config_file.read(file.expanduser()) if file else {}, settings]
+    if resume and run_dir is None:
+        raise UsageError("--resume needs the --run-dir to look in")
+    if resume and run_dir and (run_dir.expanduser() / "config.toml").exists():
+        return plan_resume(run_dir, *layers)
+    return Plan(presets.resolve(*layers), run_dir, resumes=False)
+
+
+def plan_resume(run_dir: Path, *changes: Mapping[str, Any]) -> Plan:
+    from a3c.launch.run_directory import RunDirectory
+
+    config = RunDirectory(run_dir).read_config()
+    return Plan(presets.revise(config, *changes), run_dir, resumes=True)
