@@ -164,8 +164,10 @@ class PPOTrainer:
             if memory is None:
                 yield from ((rows, []) for rows in np.array_split(self._rng.permutation(count), parts))
                 continue
-            grid = np.arange(count).reshape(memory.ends.shape)
-            for columns in np.array_split(self._rng.permutation(grid.shape[1]), min(parts, grid.shape[1])):
+            grid = np.arange(count).reshape(len(memory.ends), -1)
+            for columns in np.array_split(
+                self._rng.permutation(len(memory.state)), min(parts, len(memory.state))
+            ):
                 yield grid[:, columns].ravel(), [Memory(memory.state[columns], memory.ends[:, columns])]
 
     def _adapt_beta(self, kl: float) -> None:

@@ -1,5 +1,6 @@
 """What an actor collects and a rule learns from."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -58,6 +59,22 @@ class Rollout:
             else:
                 joined[name] = np.concatenate(parts, axis)
         return cls(**joined)  # type: ignore[arg-type]
+
+    def split(self, parts: int) -> list["Rollout"]:
+        """By env, as evenly as can be. The opposite of `join`."""
+        edges = np.linspace(0, len(self.state), parts + 1).astype(int)
+        finals_before = np.concatenate([[0], np.cumsum(self.truncated.sum(axis=0))])
+
+        def part(start: int, stop: int) -> Rollout:
+            finals = slice(finals_before[start], finals_before[stop])
+            grids = {name: x[:, start:stop] for name, x in vars(self).items() if isinstance(x, np.ndarray)}
+            return Rollout(
+                observations={name: x[:, start:stop] for name, x in self.observations.items()},
+                final_observations={name: x[finals] for name, x in self.final_observations.items()},
+                **grids | {"state": self.state[start:stop]},
+            )
+
+        return [part(start, stop) for start, stop in itertools.pairwise(edges)]
 
     def check(self, spaces: Spaces, length: int, state_size: int) -> None:
         """Raise `ProtocolError` unless every array has the shape, type and range that the run expects."""

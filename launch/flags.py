@@ -9,6 +9,7 @@ from a3c import values
 from a3c.config import GROUPS, Config, Setting, settings_of
 from a3c.errors import UsageError, unknown
 
+ENV_SETTINGS = ("env", "env_args", "wrappers")
 REPEATED = {"env_args": "KEY=VALUE", "eval_env_args": "KEY=VALUE", "wrappers": "MODULE:NAME"}
 PLACEHOLDERS: dict[object, str] = {
     values.count: "N",
@@ -37,9 +38,8 @@ class Parser(argparse.ArgumentParser):
             group = self if names else self.add_argument_group(kind.__doc__)
             for name, setting in settings_of(kind).items():
                 if names is None or name in names:
-                    flag = "--" + (name.removesuffix("s") if name in REPEATED else name).replace("_", "-")
                     options = _options(name, setting, listed=listed(setting))
-                    group.add_argument(flag, dest=name, default=argparse.SUPPRESS, **options)
+                    group.add_argument(_flag(name), dest=name, default=argparse.SUPPRESS, **options)
                     self._settings.append(name)
 
     def read(self, words: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
@@ -51,6 +51,21 @@ class Parser(argparse.ArgumentParser):
                 raise unknown("flag", flag, flags)
         arguments = self.parse_args(words)
         return arguments, {name: vars(arguments)[name] for name in self._settings if name in arguments}
+
+
+def as_flags(config: Config, names: Collection[str]) -> list[str]:
+    """Command-line words that set these settings as the config has them."""
+    words = []
+    for name, value in config.to_dict().items():
+        if name not in names:
+            continue
+        if isinstance(value, bool):
+            words.append(_flag(name if value else f"no_{name}"))
+        elif name in REPEATED:
+            words += [word for item in value for word in (_flag(name), item)]
+        else:
+            words += [_flag(name), *map(str, value if isinstance(value, tuple) else [value])]
+    return words
 
 
 def typed(parse: Callable[[Any], Any], **limits: Any) -> Callable[[str], Any]:
@@ -74,6 +89,10 @@ class _Formatter(argparse.HelpFormatter):
         super().add_usage(usage, needed, [], prefix)  # the flags are listed below; twice would bury them
 
 
+def _flag(name: str) -> str:
+    return "--" + (name.removesuffix("s") if name in REPEATED else name).replace("_", "-")
+
+
 def _options(name: str, setting: Setting, *, listed: bool) -> dict[str, Any]:
     default = getattr(Config, name, None)
     text = setting.help + (f": {', '.join(setting.choices)}" if setting.choices else "")
@@ -89,10 +108,11 @@ def _options(name: str, setting: Setting, *, listed: bool) -> dict[str, Any]:
 
 
 def _tidy(words: Sequence[str]) -> list[str]:
-    """Accept `_` in a flag, and a value such as -1e2, which argparse would take for one."""
+    """Accept `_` in a flag, and values that argparse would take for one: -1e2, or an sbatch option."""
     tidy: list[str] = []
     for word in words:
-        if re.match(r"-\.?\d", word) and tidy and re.fullmatch(r"--[\w-]+", tidy[-1]):
+        flag = tidy[-1] if tidy and re.fullmatch(r"--[\w-]+", tidy[-1]) else ""
+        if flag.endswith("sbatch") or (flag and re.match(r"-\.?\d", word)):
             tidy[-1] += f"={word}"
         else:
             tidy.append(re.sub(r"^--[\w-]+", lambda flag: flag[0].replace("_", "-"), word))

@@ -110,7 +110,8 @@ class LearnerProcess:
             raise cause.kind(cause.text)
         newest = str(self._brief.archive.newest_first()[:1])
         self._deaths, self._newest_at_death = 1 + self._deaths * (newest == self._newest_at_death), newest
-        if not (restart and self._monitor.started) or self._deaths >= MAX_DEATHS_PER_CHECKPOINT:
+        alone = self._brief.ranks == 1  # several ranks restart together, by whatever started them
+        if not (restart and alone and self._monitor.started) or self._deaths >= MAX_DEATHS_PER_CHECKPOINT:
             raise RunFailed(f"the learner {cause}")
         log.warning(
             "the learner %s; restarting it from the last checkpoint",

@@ -10,12 +10,20 @@ from a3c.config import Config
 from a3c.errors import UsageError
 from a3c.launch import config_file
 
+LISTENING = {"workers": 0, "listen": "*:0"}  # the defaults of `a3c learner`
+
 
 @dataclass(frozen=True)
 class Plan:
     config: Config
     run_dir: Path | None
     resumes: bool
+    ranks: int = 1
+
+    def __post_init__(self) -> None:
+        if self.ranks > 1 and (self.config.algo != "impala" or self.config.serial):
+            what = "--serial" if self.config.serial else f"--algo {self.config.algo}"
+            raise UsageError(f"{what} does not support several learners; only --algo impala does")
 
 
 def plan_start(
@@ -27,12 +35,12 @@ def plan_start(
     defaults: Mapping[str, Any] | None = None,
 ) -> Plan:
     """With `resume`, goes on with the run in `run_dir` if there is one."""
-    layers = [defaults or {}, config_file.read(file.expanduser()) if file else {}, settings]
+    layers = [config_file.read(file.expanduser()) if file else {}, settings]
     if resume and run_dir is None:
         raise UsageError("--resume needs the --run-dir to look in")
     if resume and run_dir and (run_dir.expanduser() / "config.toml").exists():
-        return plan_resume(run_dir, *layers)
-    return Plan(presets.resolve(*layers), run_dir, resumes=False)
+        return plan_resume(run_dir, defaults or {}, *layers)
+    return Plan(presets.resolve(defaults or {}, *layers), run_dir, resumes=False)
 
 
 def plan_resume(run_dir: Path, *changes: Mapping[str, Any]) -> Plan:

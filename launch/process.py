@@ -1,6 +1,7 @@
 """Child processes that cannot outlive the launcher, and that take their own children with them."""
 
 import contextlib
+import gc
 import logging
 import multiprocessing
 import os
@@ -189,6 +190,7 @@ def _clean_start() -> Iterator[None]:
 def _bootstrap(
     connection: Connection, environment: dict[str, str], target: Callable[..., None], args: Any
 ) -> None:
+    gc.freeze()  # a collection would write to every inherited object, and so copy the shared pages
     os.setpgid(0, 0)
     try:
         connection.recv()

@@ -4,7 +4,6 @@ import contextlib
 import datetime
 import fcntl
 import importlib.metadata
-import itertools
 import json
 import platform
 import re
@@ -42,20 +41,11 @@ class RunDirectory:
         self._key = self.path / "learner.key"
         self._lock = self.path / "lock"
 
-    @classmethod
-    def fresh(cls, config: Config) -> "RunDirectory":
-        """A new folder under runs/, named after the env, the algorithm and the time."""
+    @staticmethod
+    def default_path(config: Config) -> Path:
+        """Under runs/, named after the env, the algorithm and the time."""
         names = (re.sub(r"[^\w.-]+", "-", name.rpartition(":")[2]) for name in (config.env, config.algo))
-        stem = Path("runs", "-".join([*names, time.strftime("%Y%m%d-%H%M%S")]))
-        for path in itertools.chain([stem], (Path(f"{stem}-{n}") for n in itertools.count(2))):
-            try:
-                path.mkdir(parents=True)
-            except FileExistsError:
-                continue
-            except OSError as error:
-                raise UsageError(f"cannot create {path}: {error.strerror}; choose a --run-dir") from error
-            break
-        return cls(path)
+        return Path("runs", "-".join([*names, time.strftime("%Y%m%d-%H%M%S"), secrets.token_hex(2)]))
 
     @property
     def holds_a_run(self) -> bool:

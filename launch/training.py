@@ -32,7 +32,7 @@ def run_training(
 ) -> tuple[Path, Outcome, dict[str, Any]]:
     """Returns the run directory, why the run ended, and its last metrics."""
     config = _settle(plan.config)
-    directory = RunDirectory(plan.run_dir) if plan.run_dir else RunDirectory.fresh(config)
+    directory = RunDirectory(plan.run_dir or RunDirectory.default_path(config))
     with contextlib.ExitStack() as stack:
         journal = stack.enter_context(Journal(quiet=quiet))
         interrupts = stack.enter_context(Interrupts())
@@ -47,7 +47,13 @@ def run_training(
         with progress_view(live=not (quiet or config.serial)) as show:
             monitor = Monitor(site, directory, journal, show, callback)
             brief = Brief(
-                config, directory.archive, None, initial, monitor.secret, threads=_learner_threads(config)
+                config,
+                directory.archive,
+                None,
+                initial,
+                monitor.secret,
+                threads=_learner_threads(config),
+                ranks=plan.ranks,
             )
             _supervise(site, brief, len(directory.starts()), monitor, interrupts)
         monitor.summarize()

@@ -52,7 +52,7 @@ class Watched(Child):
             Phase.SIMULATOR: (config.env_timeout, "--env-timeout"),
             Phase.STARTING: (config.start_timeout, "--start-timeout"),
             Phase.CLOSING: (config.close_timeout, "--close-timeout"),
-        }.get(vitals.phase, (float("inf"), ""))
+        }.get(Phase(vitals.phase), (float("inf"), ""))
         if now >= self._kill_at:
             self.signal(signal.SIGKILL)
         elif now - self._alive_at > limit and not self._hang:

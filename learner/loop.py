@@ -54,6 +54,7 @@ class Learner:
             self._save_if_due()  # only between updates is the optimiser's state whole
             if outcome := self._outcome():
                 return outcome
+            self._model.rule.idle()
             self._start_update()
         self._keep_house()
         return None
@@ -75,6 +76,7 @@ class Learner:
 
     def close(self) -> None:
         self._updater.close()
+        self._model.rule.close()
 
     def rescue(self) -> None:
         """Save what there is, on the way to failing."""

@@ -26,12 +26,18 @@ class Update(NamedTuple):
 
 
 class Model:
-    def __init__(self, config: Config, spaces: Spaces, shared: LiveModel | None = None) -> None:
+    def __init__(
+        self, config: Config, spaces: Spaces, shared: LiveModel | None = None, ranks: int = 1
+    ) -> None:
         self.config, self.spaces = config, spaces
+        if ranks > 1:
+            from a3c.learner.ranks import ShardedImpala, choose_gpu  # only they need torch.distributed
+
+            choose_gpu()
         self.policy = NetworkPolicy(config, spaces, config.device)
         self.size = ModelSize.of(self.policy)
         self.live = shared or LiveModel(config, self.size)
-        self.rule = build_rule(config, self.policy, self.live.optimizer())
+        self.rule = (ShardedImpala if ranks > 1 else build_rule)(config, self.policy, self.live.optimizer())
         self.statistics = self.policy.normalizer.statistics
 
     def start(self, checkpoint: Checkpoint | None, *, weights_only: bool) -> None:

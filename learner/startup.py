@@ -46,6 +46,7 @@ class Brief:
     secret: bytes = b""
     port: int = 0  # where it listened before
     threads: int = 1
+    ranks: int = 1
 
 
 @contextmanager
@@ -68,7 +69,7 @@ def open_learner(
                 yield None
                 return
             spaces = first[1].spaces
-        model = Model(config, spaces, local.shared if local else None)
+        model = Model(config, spaces, local.shared if local else None, brief.ranks)
         if brief.initial and not saved:  # an env's version tells simulators apart, and this is a transfer
             start = dataclasses.replace(
                 brief.initial, spaces=dataclasses.replace(brief.initial.spaces, version=spaces.version)

@@ -1,6 +1,7 @@
 """Every Linux-only call. Elsewhere each does the portable minimum."""
 
 import contextlib
+import ctypes
 import fcntl
 import os
 import signal
@@ -10,6 +11,8 @@ import threading
 from collections.abc import Iterable
 from multiprocessing.connection import wait
 from pathlib import Path
+
+PR_SET_PDEATHSIG = 1
 
 
 def available() -> bool:
@@ -30,6 +33,11 @@ def kill_group_when_closed(sentinel: int) -> None:
             _kill_group_after(sentinel)
     else:
         threading.Thread(target=_kill_group_after, args=(sentinel,), daemon=True).start()
+
+
+def die_with_parent() -> None:
+    if available():
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def descendants(pid: int) -> set[int]:

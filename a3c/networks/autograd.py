@@ -20,7 +20,7 @@ class TorchNetwork(Network):
     def __init__(self, module: ActorCritic, device: str = "cpu") -> None:
         self.module = module.to(device)
         self.state_size = module.state_size
-        self._device = device
+        self._device = module.policy_head.weight.device  # with its index: "cuda" alone differs by thread
         self._tensors: dict[str, Tensor] = dict(module.named_parameters()) | dict(module.named_buffers())
         self._trained = {name: tensor for name, tensor in self._tensors.items() if tensor.requires_grad}
         for name, tensor in self._tensors.items():

@@ -32,6 +32,12 @@ class Rule(ABC):
     def update(self, batch: Rollout, lr: float) -> tuple[Array, Stats]:
         """The flat delta to add to the weights, and numbers for the metrics."""
 
+    def idle(self) -> None:  # noqa: B027
+        """Called often between updates, for a rule that has peers to keep in touch with."""
+
+    def close(self) -> None:  # noqa: B027
+        """Called when the learner ends."""
+
 
 def build_rule(config: Config, policy: NetworkPolicy, optimizer: Optimizer) -> Rule:
     kind = references.resolve(BUILT_IN.get(config.algo, config.algo))

@@ -1,0 +1,1 @@
+"""Each command's arguments. A command imports what it needs only after they have passed."""
