@@ -33,6 +33,8 @@ class Archive:
     def latest(self, *, set_aside: bool = False) -> tuple[Path, Checkpoint] | None:
         """The newest that can be read. A run sets damaged ones aside, or pruning would keep them for good."""
         paths = self.newest_first()
+        for unfinished in self.folder.glob(".step-*.partial") if set_aside else ():
+            unfinished.unlink()
         for index, path in enumerate(paths):
             try:
                 checkpoint = Checkpoint.load(path)

@@ -68,6 +68,7 @@ def _worker(index: int, record: WorkerRecord, now: Health, before: Health | None
         "index": index,
         "pid": now.pid,
         "steps": now.steps,
+        "unsent_steps": now.unsent_steps,
         "steps_per_s": (now.steps - before.steps) / elapsed,
         "lag": record.lag,
         "drops": record.drops,

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from a3c.errors import RunFailed
+from a3c.errors import RunFailed, UsageError
 from a3c.launch.entry_points import work
 from a3c.launch.process import Child, Note, wait_for
 from a3c.launch.watched import Watched, new_vitals
@@ -105,6 +105,8 @@ class Supervisor:
     def _hear(self, post: Post, child: Watched) -> None:
         for note in child.receive():
             post.note(note)
+        if child.failure and child.failure.kind is UsageError and not post.vitals.steps:
+            raise UsageError(child.failure.text)  # no restart can mend that
         if child.exit_code is not None:
             post.note(child.cause_of_death())
             post.vitals.lost_episodes += post.vitals.open_episodes

@@ -84,7 +84,7 @@ class Simulators(ABC):
 
     def _rebuild(self, slot: int, error: Exception) -> None:
         """Replace an instance that raised. If that fails too, the supervisor replaces the whole worker."""
-        if self._site.config.serial:
+        if self._site.config.serial or isinstance(error, UsageError):
             raise error
         log.error("env %d raised %r", self._first + slot, error, exc_info=error)
         self._vitals.record_failure()

@@ -1,0 +1,23 @@
+from gymnasium import spaces
+
+from a3c import NetworkPolicy
+from a3c.launch.process import Child
+from a3c.parameters import ModelSize, Published
+from support.commands import wait_until
+from support.tasks import box
+from support.writers import publish_until_stopped
+
+
+def test_a_clone_of_published_weights_is_never_torn():
+    policy = NetworkPolicy.for_spaces(box(4), spaces.Discrete(2), hidden=(200, 200))
+    published = Published(size := ModelSize.of(policy))
+    publisher = Child(publish_until_stopped, published, size)
+    publisher.release()
+    try:
+        wait_until(lambda: published.lease)
+        for _ in range(300):
+            _, version, _ = published.clone_into(policy)
+            assert (policy.network.parameters == version).all()
+            assert (policy.normalizer.statistics == version).all()
+    finally:
+        publisher.close()

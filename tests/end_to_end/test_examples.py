@@ -1,0 +1,47 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+import a3c
+from support.commands import run
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def script(name, *words):
+    return run(EXAMPLES / name, *words, program=[sys.executable]).stdout
+
+
+@pytest.fixture
+def importable(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+
+
+def test_reinforce_learns():
+    assert float(script("reinforce.py").split()[-1]) > 150
+
+
+def test_the_deterministic_policy_gradient_finds_the_known_gain():
+    learned, known = (
+        [float(word) for word in line.split()[2:]] for line in script("linear_quadratic.py").splitlines()
+    )
+    assert learned == pytest.approx(known, abs=0.01) and min(map(abs, known)) > 0.1
+
+
+def test_optuna_searches():
+    assert "best: {'lr':" in script("optuna_search.py", 2)
+
+
+@pytest.mark.parametrize(
+    "own", [{"algo": "own_rule:WeightedRegression"}, {"algo": "impala", "model": "custom_model:Gated"}]
+)
+def test_an_own_rule_or_model_learns(importable, own):
+    assert (
+        a3c.train("CartPole-v1", batch=256, lr=2e-3, steps="1M", target_return=100, **own).outcome == "target"
+    )
+
+
+def test_the_external_simulator_trains(importable):
+    finished = a3c.train("external_simulator:Heater", workers=2, steps="200k", target_return=-25)
+    assert finished.outcome == "target" and 15 < finished.metrics["info/celsius"] < 27

@@ -1,0 +1,78 @@
+"""The built package works away from the clone, beside files named like its folders."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from support.commands import run
+
+ROOT = Path(__file__).parents[2]
+
+
+def installed(source):
+    """A new virtual environment that borrows our dependencies, but not our editable a3c."""
+    listed = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True)
+    for name in filter(lambda name: (ROOT / name).exists(), listed.splitlines()):
+        Path("clone", name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, Path("clone", name))
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "venv"], check=True)
+    if source == "wheel":
+        run("-m", "build", "--wheel", "--no-isolation", "--outdir", ".", "clone", program=[sys.executable])
+        [target] = Path().glob("*.whl")
+    else:
+        for words in (
+            ["init"],
+            ["add", "."],
+            ["-c", "user.name=a3c", "-c", "user.email=a3c@localhost", "commit", "-m", "test"],
+        ):
+            run("-C", "clone", *words, program=["git"])
+        target = f"git+{Path('clone').absolute().as_uri()}"
+    Path(sysconfig.get_path("purelib", vars={"base": "venv"}), "borrowed.pth").write_text(
+        sysconfig.get_path("purelib")
+    )
+    run(
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--ignore-installed",
+        target,
+        program=["venv/bin/python"],
+    )
+    Path("empty").mkdir()
+    return os.environ | {"PATH": f"{Path('venv/bin').absolute()}:{os.environ['PATH']}", "PYTHONPATH": ""}
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_it_trains_beside_decoys_and_inside_a_clone(source):
+    environment = installed(source)
+    for decoy in ("launch", "learner", "workers"):
+        Path("empty", f"{decoy}.py").write_text("raise SystemExit('a decoy was imported')")
+    where = run(
+        "-c", "import a3c.workers as w; print(w.__file__)", program=["python"], cwd="empty", env=environment
+    )
+    assert str(Path("venv").absolute()) in where.stdout
+    for folder, algo in (("empty", "a3c"), ("empty", "impala"), ("clone", "ppo")):
+        words = ["train", "--env", "CartPole-v1", "--algo", algo, "--steps", 1000]
+        assert "finished its steps" in run(*words, program=["a3c"], cwd=folder, env=environment).stdout
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_the_manuals_commands_and_code_run_from_a_wheel_in_an_empty_folder(page):
+    environment = installed("wheel")
+    blocks = re.findall(r"^```(python|toml|console)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
+    assert blocks
+    for language, text in blocks:
+        if named := re.match(r"# (\w+\.(?:py|toml))\n", text):
+            Path("empty", named[1]).write_text(text)
+        elif language == "python":
+            run("-c", text, program=["python"], cwd="empty", env=environment)
+        for command in re.findall(r"^\$ (.*)", text, re.M):
+            run("-c", command, program=["bash"], cwd="empty", env=environment)

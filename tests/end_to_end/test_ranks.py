@@ -1,0 +1,46 @@
+"""Several learners on torch.distributed."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+from numpy.testing import assert_allclose
+
+from support.commands import A3C, checkpoints, free_port, metrics, wait_until
+
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+
+
+def test_two_ranks_hold_identical_weights_and_match_one_learner(start):
+    assert start(f"--master-port={free_port()}", "-m", "support.ranks", program=TORCHRUN).wait() == 0
+    first, second, alone = (np.load(f"{name}.npy") for name in ("rank-0", "rank-1", "alone"))
+    assert len(first) == 6 and np.abs(first[-1] - first[0]).max() > 0.01
+    assert first.tobytes() == second.tobytes()
+    assert_allclose(first, alone, atol=2e-5)
+
+
+def test_two_ranks_solve_cartpole_through_the_death_of_one(start):
+    words = [
+        "learner",
+        "--env",
+        "support.faulty:Fragile",
+        "--preset",
+        "cartpole",
+        "--algo",
+        "impala",
+        "--listen",
+        "127.0.0.1:0",
+    ]
+    words += ["--steps", "3M", "--target-return", 475, "--checkpoint-every", 0.5, "--run-dir", "run"]
+    Path("brake").touch()
+    torchrun = start(
+        f"--master-port={free_port()}", "--max-restarts=2", "--no-python", A3C, *words, program=TORCHRUN
+    )
+    worker = start("worker", "--connect", "./run", "--env", "support.faulty:Fragile", "--workers", 1)
+    wait_until(lambda: checkpoints() and metrics() and metrics()[-1]["updates"])
+    [second] = [rank for rank in psutil.Process(torchrun.pid).children() if rank.environ().get("RANK") == "1"]
+    second.kill()
+    torchrun.says("Resuming from step")
+    Path("brake").unlink()
+    assert torchrun.wait() == worker.wait() == 0 and metrics()[-1]["return_mean"] >= 475

@@ -1,0 +1,1 @@
+"""Envs, models and helpers that the tests share."""

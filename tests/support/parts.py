@@ -1,0 +1,33 @@
+"""The parts of a worker, put together in the test's own process."""
+
+import contextlib
+from pathlib import Path
+
+import numpy as np
+
+from a3c.config import Config
+from a3c.policy import NetworkPolicy
+from a3c.workers.collector import Collector
+from a3c.workers.instance import Site
+from a3c.workers.simulators import open_simulators
+from a3c.workers.vitals import Vitals
+
+
+@contextlib.contextmanager
+def collecting(env, **settings):
+    """Gives the config, a collector whose policy is far from uniform, and its simulators."""
+    config = Config(env=env, seed=0, **{"rollout": 8, "envs_per_worker": 2} | settings)
+    rng, vitals = np.random.default_rng(0), Vitals()
+    with open_simulators(Site(config, Path.cwd()), config.envs_per_worker, 0, rng, vitals) as simulators:
+        policy = shaken(NetworkPolicy(config, simulators.spaces))
+        yield config, Collector(config, policy, simulators, rng, vitals), simulators
+
+
+def shaken(policy, scale=0.1, seed=1):
+    policy.add(scale * np.random.default_rng(seed).standard_normal(policy.layout.size))
+    return policy
+
+
+def collect(env, **settings):
+    with collecting(env, **settings) as (config, collector, _):
+        return config, collector.policy, collector.collect()
