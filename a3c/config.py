@@ -157,7 +157,7 @@ class NetworkSettings:
 class LearningSettings:
     """Learning"""
 
-    lr: float = setting(1e-3, values.number, "learning rate", low=0, common=True)
+    lr: float = setting(5e-4, values.number, "learning rate", low=0, common=True)
     anneal: bool = setting(True, values.switch, "lower the rate linearly to 0 over the run")
     gamma: float = setting(0.99, values.number, "discount", low=0, high=1, common=True, fixed=True)
     gae_lambda: float = setting(0.95, values.number, "1 gives n-step returns", low=0, high=1, common=True)

@@ -31,7 +31,7 @@ class Watched(Child):
         self._stack = site.scratch / f"{uuid.uuid4().hex}.stack"
         self._sign_of_life, self._alive_at = (0.0, 0), time.monotonic()
         self._hang: str | None = None
-        self._kill_at = float("inf")
+        self._kill_at, self._stopped = float("inf"), False
         vitals.stopping, vitals.open_episodes, vitals.sent_steps = False, 0, vitals.steps
         vitals.enter(Phase.STARTING)
         super().__init__(_run_watched, vitals, self._stack, target, args)
@@ -39,9 +39,8 @@ class Watched(Child):
     def stop(self) -> None:
         """Ask it to close its envs and end."""
         self.signal(signal.SIGTERM)
-        self._kill_at = min(
-            self._kill_at, time.monotonic() + self._config.close_timeout * self._config.envs_per_worker
-        )
+        if not self._stopped:
+            self._stopped, self._alive_at = True, time.monotonic()
 
     def watch(self) -> None:
         """A hang is one env call that outlasts its limit. However slow, calls that return are left alone."""
@@ -52,7 +51,7 @@ class Watched(Child):
             Phase.SIMULATOR: (config.env_timeout, "--env-timeout"),
             Phase.STARTING: (config.start_timeout, "--start-timeout"),
             Phase.CLOSING: (config.close_timeout, "--close-timeout"),
-        }.get(Phase(vitals.phase), (float("inf"), ""))
+        }.get(Phase.CLOSING if self._stopped else Phase(vitals.phase), (float("inf"), ""))
         if now >= self._kill_at:
             self.signal(signal.SIGKILL)
         elif now - self._alive_at > limit and not self._hang:

@@ -66,7 +66,8 @@ def open_worker(
 def run_worker(assignment: Assignment, index: int, restarts: int, vitals: Vitals) -> None:
     """The body of a worker process."""
     os.nice(NICENESS)
-    with zmq.Context() as context, open_worker(assignment, index, restarts, vitals, context) as worker:
+    context = zmq.Context()  # never terminated: that would wait for ever on a socket that a stop left open
+    with open_worker(assignment, index, restarts, vitals, context) as worker:
         if torch := sys.modules.get("torch"):
             torch.set_num_threads(1)
         while not vitals.stopping:

@@ -1,0 +1,115 @@
+"""Run any training command on a metered environment and report what the environment saw.
+
+    race.py --seconds 60 --target 475 -- a3c train --env metered:Metered-CartPole-v1
+
+The command is stopped at the time limit, or once the mean return of the last ``--window``
+episodes reaches the target. Turn the trainer's own evaluation off: its episodes would count.
+Prints one JSON object:
+
+    startup_s        launch to the first step
+    steps_per_s      environment steps per second after the first fifth of the run
+    seconds, steps   launch to the target, start-up included; null where it was not reached
+    final_return     mean of the last window
+    pss_mb           peak proportional memory of the command's process tree
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+Episode = tuple[float, float]  # finish time, return
+TICK_S = 0.25
+
+
+def read_episodes(folder: Path) -> list[Episode]:
+    lines = (line for log in folder.glob("*.log") for line in log.read_text().split("\n")[:-1])
+    return sorted((float(at), float(score)) for at, score in map(str.split, lines))
+
+
+def read_steps(folder: Path) -> int:
+    return sum(int.from_bytes(file.read_bytes(), sys.byteorder) for file in folder.glob("*.steps"))
+
+
+def first_reaching(episodes: list[Episode], target: float, window: int) -> int | None:
+    total = 0.0
+    for i, (_, score) in enumerate(episodes):
+        total += score - (episodes[i - window][1] if i >= window else 0.0)
+        if i + 1 >= window and total / window >= target:
+            return i
+    return None
+
+
+def tree_pss_mb(pid: int) -> float:
+    try:
+        rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
+        tasks = Path(f"/proc/{pid}/task").glob("*/children")
+        children = [int(child) for task in tasks for child in task.read_text().split()]
+        own = int(rollup.split("\nPss:")[1].split()[0]) / 1024
+    except (OSError, IndexError):  # the process ended while it was being read
+        return 0.0
+    return own + sum(map(tree_pss_mb, children))
+
+
+def stop(process: subprocess.Popen[bytes]) -> None:
+    for sig in (signal.SIGINT, signal.SIGKILL):
+        with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+            os.killpg(process.pid, sig)
+            process.wait(5)
+
+
+def race(command: list[str], seconds: float, target: float, window: int = 100) -> dict[str, float | None]:
+    with tempfile.TemporaryDirectory() as name, tempfile.TemporaryFile() as output:
+        folder = Path(name)
+        path = os.pathsep.join(
+            filter(None, [str(Path(__file__).resolve().parent), os.environ.get("PYTHONPATH")])
+        )
+        env = os.environ | {"METER_DIR": name, "PYTHONPATH": path}
+        start, pss = time.time(), 0.0
+        process = subprocess.Popen(command, env=env, stdout=output, stderr=output, start_new_session=True)
+        counts: list[tuple[float, int]] = []
+        while time.time() - start < seconds and process.poll() is None:
+            time.sleep(TICK_S)
+            if steps := read_steps(folder):
+                counts.append((time.time(), steps))
+            if len(counts) % 8 == 7:  # the costly readings, seldom: they take CPU from the trainer
+                pss = max(pss, tree_pss_mb(process.pid))
+                if (
+                    target < float("inf")
+                    and first_reaching(read_episodes(folder), target, window) is not None
+                ):
+                    break
+        episodes = read_episodes(folder)
+        stop(process)
+        if len(counts) < 3:
+            output.seek(0)
+            raise SystemExit(output.read().decode(errors="replace")[-3000:] + "\ntoo short a run to measure")
+
+    (since, before), (until, after) = counts[len(counts) // 5], counts[-1]
+    hit = first_reaching(episodes, target, window)
+    reached = None if hit is None else episodes[hit][0]
+    return {
+        "startup_s": round(counts[0][0] - start, 1),
+        "steps_per_s": round((after - before) / (until - since)),
+        "seconds": reached and round(reached - start, 1),
+        "steps": reached and next((steps for at, steps in counts if at >= reached), after),
+        "final_return": round(statistics.fmean(s for _, s in episodes[-window:]), 1) if episodes else None,
+        "pss_mb": round(pss),
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--target", type=float, default=float("inf"))
+    parser.add_argument("--window", type=int, default=100)
+    parser.add_argument("command", nargs="+")
+    args = parser.parse_args()
+    print(json.dumps(race(args.command, args.seconds, args.target, args.window)))

@@ -1,0 +1,24 @@
+import os
+import subprocess
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def namespace():
+    """The words that run a command in a network namespace of our own, from which nothing can be reached."""
+    name = f"a3c-test-{os.getpid()}"
+    inside = ["ip", "netns", "exec", name]
+    subprocess.run(["ip", "netns", "add", name], check=True)
+    try:
+        # Slurm resolves no name on a host that has only a loopback address.
+        for line in (
+            "link set lo up",
+            "link add a type veth peer name b",
+            "address add 10.77.1.1/24 dev a",
+            "link set a up",
+        ):
+            subprocess.run([*inside, "ip", *line.split()], check=True)
+        yield inside
+    finally:
+        subprocess.run(["ip", "netns", "delete", name], check=True)

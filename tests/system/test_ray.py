@@ -1,0 +1,66 @@
+"""Against real Ray clusters, on the loopback interface of a namespace."""
+
+import os
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support.commands import A3C, checkpoints, goes_on, metrics, status, wait_until, workers
+
+pytestmark = pytest.mark.system
+RAY = str(Path(A3C).with_name("ray"))
+QUIET = {"RAY_USAGE_STATS_ENABLED": "0"}
+LAUNCH = (A3C, "launch", "ray", "--algo", "impala", "--report-every", 0.2, "--run-dir", "run")
+
+
+def test_a_local_cluster_is_the_default_and_ctrl_c_saves(start, namespace):
+    launcher = start(*LAUNCH, "--env", "CartPole-v1", "--steps", "1G", program=namespace)
+    goes_on()
+    assert Path("run/address").read_text().startswith("127.0.0.1:")
+    os.killpg(launcher.pid, signal.SIGINT)
+    assert launcher.wait() == 130 and checkpoints()
+    launcher.leaves_nothing()
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_two_nodes_train_through_the_loss_of_one_and_of_the_learner(start, namespace, ranks):
+    def node(*words):
+        flags = ("--block", "--num-cpus=1", "--disable-usage-stats", "--object-store-memory=100000000")
+        command = start(RAY, "start", *flags, *words, program=namespace, env=QUIET)
+        command.says("Ray runtime started")
+        return command
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:  # short, because it holds sockets
+        node(
+            "--head",
+            "--node-ip-address=127.0.0.2",
+            "--port=6390",
+            "--include-dashboard=false",
+            f"--temp-dir={home}",
+        )
+        second = node("--address=127.0.0.2:6390", "--node-ip-address=127.0.0.3")
+        Path("brake").touch()
+        words = (
+            "--env",
+            "support.faulty:Fragile",
+            "--preset",
+            "cartpole",
+            "--envs-per-worker",
+            4,
+            "--batch",
+            64,
+        )
+        words += ("--steps", "3M", "--target-return", 475, "--checkpoint-every", 1, "--learners", ranks)
+        launcher = start(*LAUNCH, *words, "--address", "127.0.0.2:6390", program=namespace, env=QUIET)
+        wait_until(lambda: len(workers()) == 2 and checkpoints())
+
+        second.kill()
+        launcher.says("a worker was lost")
+        resumes = launcher.output.count("Resuming from step")
+        goes_on()
+        os.kill(status()["pid"], signal.SIGKILL)
+        launcher.says("Resuming from step", times=resumes + 1)
+        Path("brake").unlink()
+        assert launcher.wait(400) == 0 and metrics()[-1]["return_mean"] >= 475
