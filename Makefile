@@ -45,6 +45,7 @@ bench: .venv/.dev
 .venv/.core: setup.cfg constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e .
+	@$(BIN)/python -m compileall -q a3c workers learner launch
 	@touch $@
 
 .venv/.dev: .venv/.core

@@ -7,8 +7,6 @@ import numpy as np
 from a3c.arrays import Array
 from a3c.spaces import Leaf, Path, Spaces
 
-WIDEST_SCALED_RANGE = 1e6  # wider bounds, such as the largest float, only stand in for infinity
-
 
 class LeafDecoder:
     """`clip(offset + scale * action, low, high)`, which maps -1..1 onto a bounded Box."""
@@ -20,11 +18,9 @@ class LeafDecoder:
         if leaf.kind == "discrete":
             self.offset, self.scale = self.low, np.ones(leaf.size)
         else:
-            half_width = self.high / 2 - self.low / 2
-            bounded = half_width < WIDEST_SCALED_RANGE / 2
-            self.scale = np.where(bounded, half_width, 1.0)
+            self.scale = np.where(leaf.bounded, self.high / 2 - self.low / 2, 1.0)
             inside = np.clip(0.0, self.low + 1, self.high - 1)
-            self.offset = np.where(bounded, self.low + self.scale, inside)
+            self.offset = np.where(leaf.bounded, self.low + self.scale, inside)
         self.rounds = leaf.kind != "discrete" and np.dtype(leaf.dtype).kind != "f"
         self._plain_index = leaf.kind == "discrete" and not any(leaf.low)
 

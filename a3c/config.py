@@ -145,7 +145,7 @@ class NetworkSettings:
     model: str | None = setting(None, values.text, "module:callable that builds your nn.Module", common=True)
     sigma: str = setting("free", values.name, "Gaussian sigma: a free parameter or a network output",
                          choices=("free", "output"), fixed=True)
-    initial_sigma: float = setting(1.0, values.number, "in half-widths of the action range", low=0.02, high=4)
+    initial_sigma: float = setting(0.5, values.number, "in half-widths of the action range", low=0.02, high=4)
     backend: str = setting("auto", values.name, "auto uses NumPy for mlp and linear",
                            choices=("auto", "torch"))
     device: str = setting("auto", values.name, "where the learner computes", choices=("auto", "cpu", "cuda"))

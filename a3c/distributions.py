@@ -14,6 +14,7 @@ from a3c.arrays import Array
 
 MASKED_LOGIT = -1e9  # finite, so that 0 * log(0) stays 0
 MIN_LOG_SIGMA, MAX_LOG_SIGMA = -5.0, 2.0
+MAX_MEAN = 1.1  # a little past the bounds, so that a greedy action can reach them
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -91,10 +92,16 @@ class Categorical(Distribution):
 
 
 class Gaussian(Distribution):
-    """Diagonal. Log sigma is bounded by a tanh, so that its gradient never dies at a bound."""
+    """Diagonal. A tanh bounds log sigma, so that its gradient never dies at a bound.
 
-    def __init__(self, mean: Array, unbounded_log_sigma: Array) -> None:
-        self.mean = mean
+    Another holds the means that `bounded` marks near -1..1. Far outside, every sample would be clipped to the
+    same action, and nothing could teach the mean to come back.
+    """
+
+    def __init__(self, mean: Array, unbounded_log_sigma: Array, bounded: Array | None = None) -> None:
+        self.mean, self._bounded = mean, bounded
+        if bounded is not None:
+            self.mean = np.where(bounded, MAX_MEAN * np.tanh(mean / MAX_MEAN), mean)
         self.action_size = mean.shape[1]
         bound = np.where(unbounded_log_sigma > 0, np.float32(MAX_LOG_SIGMA), np.float32(MIN_LOG_SIGMA))
         self._squashed = np.tanh(unbounded_log_sigma / bound)
@@ -122,10 +129,14 @@ class Gaussian(Distribution):
 
     def log_prob_gradient(self, actions: Array) -> Array:
         z = (actions - self.mean) / self.std
-        return np.hstack([z / self.std, (z * z - 1) * (1 - self._squashed**2)])
+        return np.hstack([z / self.std * self.mean_slope(), (z * z - 1) * (1 - self._squashed**2)])
 
     def entropy_gradient(self) -> Array:
         return np.hstack([np.zeros_like(self.mean), 1 - self._squashed**2])
+
+    def mean_slope(self) -> Array | float:
+        """d mean / d output."""
+        return 1.0 if self._bounded is None else 1 - self._bounded * (self.mean / MAX_MEAN) ** 2
 
     def exploration(self) -> float:
         return float(self.std.mean())  # its entropy can be negative
@@ -164,7 +175,9 @@ class Product(Distribution):
         return [(part, actions[:, i : i + part.action_size]) for i, part in enumerate(self.parts)]
 
 
-def from_outputs(outputs: Array, choices: Sequence[int], mask: Array | None = None) -> Distribution:
+def from_outputs(
+    outputs: Array, choices: Sequence[int], mask: Array | None = None, bounded: Array | None = None
+) -> Distribution:
     """Reads `outputs` as the logits of each discrete action, then means, then log sigmas."""
     parts: list[Distribution] = []
     start = 0
@@ -173,5 +186,5 @@ def from_outputs(outputs: Array, choices: Sequence[int], mask: Array | None = No
         parts.append(Categorical(outputs[:, own], None if mask is None else mask[:, own]))
         start += n
     if continuous := (outputs.shape[1] - start) // 2:
-        parts.append(Gaussian(outputs[:, start:-continuous], outputs[:, -continuous:]))
+        parts.append(Gaussian(outputs[:, start:-continuous], outputs[:, -continuous:], bounded))
     return parts[0] if len(parts) == 1 else Product(parts)

@@ -26,7 +26,7 @@ class NetworkPolicy(Policy):
         self.normalizer = Normalizer(
             spaces, observations=config.normalize_observations, rewards=config.normalize_rewards
         )
-        self._choices = spaces.choices
+        self._choices, self._bounded = spaces.choices, spaces.bounded
 
     @staticmethod
     def for_spaces(observation_space: Any, action_space: Any, **settings: Any) -> "NetworkPolicy":
@@ -52,7 +52,7 @@ class NetworkPolicy(Policy):
         return self.network.act(self.normalizer.inputs(observations), state)
 
     def distribution(self, outputs: Array, observations: Arrays) -> distributions.Distribution:
-        return distributions.from_outputs(outputs, self._choices, observations.get(MASK))
+        return distributions.from_outputs(outputs, self._choices, observations.get(MASK), self._bounded)
 
     def forward(
         self, observations: Arrays, memory: Memory | None = None, *, gradient: bool = True
@@ -92,7 +92,11 @@ class NetworkPolicy(Policy):
             raise UnsupportedOperation("a policy with only discrete actions has no mean action")
         forward = self.forward(self._named(observations))
         d_outputs = np.zeros_like(forward.outputs)
-        d_outputs[:, -2 * width : -width] = _rows(weights)
+        means = slice(-2 * width, -width)
+        gaussian = distributions.Gaussian(
+            forward.outputs[:, means], forward.outputs[:, -width:], self._bounded
+        )
+        d_outputs[:, means] = _rows(weights) * gaussian.mean_slope()
         return self.layout.views(forward.backward(d_outputs, None))
 
     def score_matrix(self, observations: Observations, actions: Array) -> Array:

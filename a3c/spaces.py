@@ -12,6 +12,7 @@ from a3c.errors import UsageError
 
 MASK = "action_mask"
 MIN_IMAGE_SIDE = 8
+WIDEST_RANGE = 1e6  # wider bounds, such as the largest float, only stand in for infinity
 MAX_INPUTS = 2**24
 MAX_ACTION_OUTPUTS = 2**16
 Path = tuple[str | int, ...]  # Dict keys and Tuple indices, from the root of a space
@@ -63,6 +64,11 @@ class Leaf:
             return _image_shape(self.shape) or ()
         return (sum(self.choices) if self.kind == "discrete" else self.size,)
 
+    @property
+    def bounded(self) -> Array:
+        """Which elements of a continuous action have a range that -1..1 is mapped onto."""
+        return np.array(self.high) / 2 - np.array(self.low) / 2 < WIDEST_RANGE / 2
+
     def pick(self, nested: Any) -> Any:
         for key in self.path:
             nested = nested[key]
@@ -90,6 +96,8 @@ class Spaces:
             raise UsageError(f"observation keys must differ when joined by dots: {', '.join(names)}")
         if sum(math.prod(leaf.input_shape) for leaf in self.observations) > MAX_INPUTS:
             raise UsageError(f"observations of more than {MAX_INPUTS} inputs are not supported")
+        if any(not len(leaf.low) == len(leaf.high) == leaf.size for leaf in self.actions):
+            raise UsageError("an action needs bounds for each of its elements")
         if sum(self.choices) + self.continuous > MAX_ACTION_OUTPUTS:
             raise UsageError(f"action spaces of more than {MAX_ACTION_OUTPUTS} outputs are not supported")
         if self.mask != "none" and not self.choices:
@@ -113,6 +121,11 @@ class Spaces:
     @property
     def continuous(self) -> int:
         return sum(leaf.size for leaf in self.actions if leaf.kind != "discrete")
+
+    @property
+    def bounded(self) -> Array:
+        flags = [flag for leaf in self.actions if leaf.kind != "discrete" for flag in leaf.bounded]
+        return np.array(flags, bool)
 
     @property
     def action_size(self) -> int:

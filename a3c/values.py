@@ -59,7 +59,7 @@ def switch(value: object) -> bool:
 def text(value: object) -> str:
     if not isinstance(value, str | os.PathLike):
         raise ValueError(f"{value!r} is not text")
-    return str(value).strip()
+    return str(os.fspath(value)).strip()
 
 
 def name(value: object) -> str:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from a3c.actions import ActionDecoder, LeafDecoder
 from a3c.checkpoint import Checkpoint, write_atomically
-from a3c.distributions import MASKED_LOGIT
+from a3c.distributions import MASKED_LOGIT, MAX_MEAN
 from a3c.errors import RunFailed, UsageError, import_extra
 from a3c.networks import build_torch_network
 from a3c.normalize import OBSERVATION_CLIP, one_hot_offsets
@@ -31,6 +31,7 @@ class Deployed(nn.Module):
         twin.load(policy.network.parameters)
         self.network = twin.module
         self._spaces, self._affine = policy.spaces, policy.normalizer.affine
+        self._bounded = policy.spaces.bounded
         self._decoders = ActionDecoder(policy.spaces).leaves
         self.examples = {name: torch.from_numpy(array) for name, array in policy.spaces.allocate(2).items()}
         self.outputs = [".".join(map(str, ("action", *leaf.path))) for leaf in policy.spaces.actions]
@@ -44,6 +45,7 @@ class Deployed(nn.Module):
         outputs, _, state = self.network(inputs, named.get(STATE))
         choices, continuous = self._spaces.choices, self._spaces.continuous
         logits, means, _ = outputs.split([sum(choices), continuous, continuous], dim=1)
+        means = torch.where(torch.from_numpy(self._bounded), MAX_MEAN * torch.tanh(means / MAX_MEAN), means)
         if MASK in named:
             logits = torch.where(named[MASK], logits, MASKED_LOGIT)
         columns = (

@@ -101,13 +101,13 @@ class Monitor:
 
     def _start(self, started: events.Started) -> None:
         config, directory = self._config, self._directory
-        if directory.holds_a_run and not started.steps:
-            log.warning("%s has no checkpoint yet, so training starts from step 0", directory.path)
-        elif started.steps:
+        if started.steps is not None:
             log.info("Resuming from step %s", f"{started.steps:,}")
-        self._recorder.rewind(started.steps)
+        elif directory.holds_a_run:
+            log.warning("%s has no checkpoint yet, so training starts from step 0", directory.path)
+        self._recorder.rewind(started.steps or 0)
         if not self.started:
-            directory.record_start(config, started.steps)
+            directory.record_start(config, started.steps or 0)
             self._journal.write_to(directory.log)
             log.info(
                 "Training %s with %s, preset %s, seed %d, in %s",

@@ -13,7 +13,7 @@ Outcome = Literal["steps", "time", "target", "stopped"]
 
 @dataclass(frozen=True)
 class Started:
-    steps: int
+    steps: int | None  # of the checkpoint that it took, if there was one
     port: int | None
 
 

@@ -63,7 +63,7 @@ def open_learner(
         port = server.listen(config.listen, brief.secret, brief.port) if config.listen else None
         spaces, first = local.spaces if local else start.spaces if start else None, None
         if spaces is None:
-            emit(events.Started(0, port))
+            emit(events.Started(None, port))
             if not (first := _await_first_host(server, config, stopping)):
                 emit(events.Done("stopped" if stopping() else "time"))
                 yield None
@@ -76,7 +76,7 @@ def open_learner(
             )
         model.start(start, weights_only=not saved)
         if not first:
-            emit(events.Started(counters.steps, port))
+            emit(events.Started(counters.steps if saved else None, port))
         published = local.published if local else None
         with closing(Learner(model, server, published, archive, counters, emit)) as learner:
             if first:

@@ -9,6 +9,7 @@ TESTS = Path(__file__).parent
 def pytest_configure():
     # Real subprocesses import the envs in support/, and torch in this process must not claim every core.
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of commands compiles a3c again
     os.environ["OMP_NUM_THREADS"] = "1"
 
 

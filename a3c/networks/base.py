@@ -80,7 +80,12 @@ class Network(ABC):
         """One flat gradient per sample."""
         scores = np.zeros((len(output_gradients), self.layout.size), np.float32)
         for layer, (seen, gradients) in self.factors(inputs, output_gradients).items():
-            scores[:, self.layout.positions(layer)] = gradients[:, :, None] * seen[:, None, :]
+            positions = self.layout.positions(layer)
+            # A weight and a bias each lie in one piece, and slices are far faster than an index array.
+            has_bias = f"{layer}.bias" in self.layout.shapes
+            for own in (slice(0, -1), slice(-1, None)) if has_bias else (slice(None),):
+                block = scores[:, positions[:, own].min() : positions[:, own].max() + 1]
+                block[:] = np.einsum("no,ni->noi", gradients, seen[:, own]).reshape(block.shape)
         return scores
 
 

@@ -37,7 +37,7 @@ DENSE = ["linear", "mlp", "mlp-on-dict", "torch-mlp", "custom"]
 DISTRIBUTIONS = {
     "categorical": (spaces.Discrete(3), {}),
     "masked": (spaces.MultiDiscrete([3, 2]), {}),
-    "gaussian": (box(2), {"initial_sigma": 0.5}),
+    "gaussian": (box(2, low=np.float32([-1, -np.inf])), {"initial_sigma": 2}),
     "sigma-output": (box(2), {"sigma": "output"}),
     "mixed": (spaces.Tuple((box(2), spaces.Discrete(3))), {}),
 }
@@ -72,6 +72,7 @@ class Case:
         outputs, values, _ = twin.module(inputs, *map(torch.tensor, memory))
         choices, width, actions = self.spaces.choices, self.spaces.continuous, torch.tensor(self.actions)
         logits, means, raw = outputs.split([sum(choices), width, width], dim=1)
+        means = torch.where(torch.tensor(self.spaces.bounded), 1.1 * (means / 1.1).tanh(), means)
         if "action_mask" in self.observations:
             logits = logits.masked_fill(~torch.tensor(self.observations["action_mask"]), -1e4)
         log_probs = entropies = 0

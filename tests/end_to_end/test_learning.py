@@ -10,7 +10,15 @@ MODES = ["a3c", "impala", "ppo"]
 
 
 def solves(env, target, **settings):
-    settings = {"workers": 2, "envs_per_worker": 8, "rollout": 8, "steps": "1M"} | settings
+    settings = {
+        "workers": 2,
+        "envs_per_worker": 8,
+        "rollout": 8,
+        "batch": 64,
+        "epochs": 2,
+        "lr": 2e-3,
+        "steps": "1M",
+    } | settings
     finished = a3c.train(env, target_return=target, **settings)
     assert finished.outcome == "target", finished.metrics
     return finished
@@ -63,7 +71,15 @@ def test_recall_needs_memory():
 def test_the_optimum_of_an_awkward_space_is_found(kind):
     space, best = tasks.AWKWARD[kind]
     finished = a3c.train(
-        tasks.Awkward, env_args={"kind": kind}, steps="12k", envs_per_worker=8, batch=256, serial=True, seed=0
+        tasks.Awkward,
+        env_args={"kind": kind},
+        steps="12k",
+        lr=4e-3,
+        epochs=5,
+        envs_per_worker=8,
+        batch=256,
+        serial=True,
+        seed=0,
     )
     action = a3c.load(finished).act([1.0])
     assert space.contains(action) and action == pytest.approx(np.array(best), abs=0.2)

@@ -83,7 +83,9 @@ def test_a_learner_without_the_simulator_takes_any_spaces_from_its_first_worker(
         1,
         env={"PYTHONPATH": f"elsewhere:{os.environ['PYTHONPATH']}"},
     )
-    learner = start(*LEARNER, *env, "--algo", algo, "--recurrent", "gru", "--steps", 200, "--batch", 64)
+    learner = start(
+        *LEARNER, *env, "--algo", algo, "--recurrent", "gru", "--steps", 200, "--batch", 64, "--epochs", 1
+    )
     assert learner.wait() == worker.wait() == 0
     assert metrics()[-1]["updates"] >= 3 and metrics()[-1]["bad_messages"] == 0
 
