@@ -5,6 +5,7 @@ a3c costs nothing.
 """
 
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -51,6 +52,9 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "returns":
         return importlib.import_module("a3c.returns")
+    clone = Path(__file__).parents[1]
+    if (clone / "setup.cfg").exists() and str(clone) not in __path__:
+        __path__.append(str(clone))  # run from a clone's root, this folder shadows the installed package
     for home, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"a3c.{home}"), name)

@@ -138,7 +138,7 @@ def _times(seconds: list[float]) -> str:
 
 
 def _suggest(config: Config, findings: Findings, *, shareable: bool) -> list[str]:
-    step = statistics.fmean(findings.step_seconds)
+    step = statistics.median(findings.step_seconds)
     # An env that mostly waits leaves the core free; but its simulator may be using one, so stay modest.
     workers = linux.cores() * (4 if findings.cpu_share < 0.3 else 1) if shareable else 1
     envs = 8 if shareable and step < 3e-4 else 1  # sharing a forward pass pays only beside a cheap step

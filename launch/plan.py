@@ -39,7 +39,8 @@ def plan_start(
     if resume and run_dir is None:
         raise UsageError("--resume needs the --run-dir to look in")
     if resume and run_dir and (run_dir.expanduser() / "config.toml").exists():
-        return plan_resume(run_dir, defaults or {}, *layers)
+        listened = "listen" in config_file.read(run_dir.expanduser() / "config.toml")
+        return plan_resume(run_dir, {} if listened else defaults or {}, *layers)
     return Plan(presets.resolve(defaults or {}, *layers), run_dir, resumes=False)
 
 

@@ -62,6 +62,13 @@ def test_it_trains_beside_decoys_and_inside_a_clone(source):
     for folder, algo in (("empty", "a3c"), ("empty", "impala"), ("clone", "ppo")):
         words = ["train", "--env", "CartPole-v1", "--algo", algo, "--steps", 1000]
         assert "finished its steps" in run(*words, program=["a3c"], cwd=folder, env=environment).stdout
+    run(
+        "-c",
+        "import a3c; a3c.train('CartPole-v1', steps=100)",
+        program=["python"],
+        cwd="clone",
+        env=environment,
+    )
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])

@@ -14,9 +14,9 @@ def namespace():
         # Slurm resolves no name on a host that has only a loopback address.
         for line in (
             "link set lo up",
-            "link add a type veth peer name b",
-            "address add 10.77.1.1/24 dev a",
-            "link set a up",
+            "link add name near type veth peer name far",
+            "address add 10.77.1.1/24 dev near",
+            "link set dev near up",
         ):
             subprocess.run([*inside, "ip", *line.split()], check=True)
         yield inside

@@ -105,7 +105,9 @@ def submit(slurm, run_dir, *words):
 def requeued(slurm, job):
     """Slurm holds a requeued job back for two minutes, unless it is told otherwise."""
     wait_until(lambda: "PENDING" in slurm("squeue", "--noheader", "--format=%T", f"--jobs={job}"))
-    slurm("scontrol", "update", f"JobId={job}", "StartTime=now")
+    slurm(
+        "scontrol", "update", f"JobId={job}", "StartTime=now+3"
+    )  # in the same second, its credential is refused
 
 
 def finishes(slurm, *run_dirs):
