@@ -72,6 +72,7 @@ class Monitor:
         if self.keeper.unreported:
             metrics = self.metrics | self.keeper.unreported
             self._recorder.add(metrics, self._board.note(metrics=metrics))
+        self._recorder.flush_events()
         self._recorder.set_status(self._board.note(state=state))
 
     def summarize(self) -> None:

@@ -198,6 +198,7 @@ def _bootstrap(
         return
     if launcher := multiprocessing.parent_process():
         linux.kill_group_when_closed(launcher.sentinel)
+    linux.keep_freed_memory()
     os.environ.clear()
     os.environ.update(environment)
     parent = Parent(connection)

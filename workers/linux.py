@@ -13,6 +13,7 @@ from multiprocessing.connection import wait
 from pathlib import Path
 
 PR_SET_PDEATHSIG = 1
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
 
 def available() -> bool:
@@ -38,6 +39,14 @@ def kill_group_when_closed(sentinel: int) -> None:
 def die_with_parent() -> None:
     if available():
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def keep_freed_memory() -> None:
+    """By default glibc returns each update's large arrays to the kernel, and faults them in again."""
+    if available() and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(M_TRIM_THRESHOLD, 2**30)
+        mallopt(M_MMAP_THRESHOLD, 2**25)  # the most that it allows
+        mallopt(M_ARENA_MAX, 1)  # a thread's own arena would ignore the first
 
 
 def descendants(pid: int) -> set[int]:

@@ -1,4 +1,6 @@
+import contextlib
 import os
+import signal
 import subprocess
 
 import pytest
@@ -21,4 +23,7 @@ def namespace():
             subprocess.run([*inside, "ip", *line.split()], check=True)
         yield inside
     finally:
+        for pid in subprocess.check_output(["ip", "netns", "pids", name]).split():  # Ray's agents outlive it
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(pid), signal.SIGKILL)
         subprocess.run(["ip", "netns", "delete", name], check=True)
