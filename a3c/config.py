@@ -191,7 +191,7 @@ class TrustRegionSettings:
     target_kl: float = setting(0.03, values.number, "PPO stops past it; TRPO and ACKTR step to it",
                                positive=True)
     damping: float = setting(0.01, values.number, "added to the Fisher matrix", positive=True)
-    collapse_below: float = setting(0.05, values.number, "entropy or sigma that counts as collapsed", low=0)
+    collapse_below: float = setting(0.05, values.number, "PPO: entropy or sigma that is collapsed", low=0)
     collapse_updates: int = setting(3, values.count, "for this many updates in a row", low=1)
     on_collapse: str = setting("warn", values.name, "what the run then does", choices=("warn", "stop"))
 # fmt: on
@@ -224,6 +224,9 @@ class Config(
                 hogwild and self.device == "cuda"
             ),
             f"--algo {self.algo} does not support --recurrent": natural and self.recurrent != "none",
+            f"--algo {self.algo} does not support --on-collapse stop; only PPO has the guard": (
+                self.on_collapse == "stop" and self.algo != "ppo"
+            ),
             "--serial does not support --listen": self.serial and self.listen,
             "--workers 0 needs --listen, or nothing would step": self.workers == 0 and not self.listen,
             "hidden: an MLP needs a layer; for none, use --network linear": not self.hidden,

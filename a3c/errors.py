@@ -36,6 +36,11 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> UsageError:
     return UsageError(f"unknown {kind} {name!r}{choices}")
 
 
+def printable(text: str) -> str:
+    """Another machine's words must not steer our terminal or forge a line of the log."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def missing_extra(what: str, extra: str) -> UsageError:
     return UsageError(f"{what} needs the {extra} extra: in a clone of a3c, run pip install '.[{extra}]'")
 

@@ -66,8 +66,8 @@ class ObservationBuffer:
         """The envs whose observation holds NaN, infinity, or a discrete value outside its space."""
         bad: set[int] = set()
         for array in self._floats:
-            if not math.isfinite(np.vdot(array, array)):  # one fast call; squares that overflow count too
-                bad.update(i for i, row in enumerate(array) if not math.isfinite(np.vdot(row, row)))
+            if not _finite(array):
+                bad.update(i for i, row in enumerate(array) if not _finite(row))
         for leaf, array in self._discrete:
             flat = array.reshape(len(array), -1)
             bad.update(np.flatnonzero(((flat < leaf.low) | (flat > leaf.high)).any(axis=1)).tolist())
@@ -83,6 +83,11 @@ class ObservationBuffer:
 
     def _mask_of(self, observation: Any, info: dict[str, Any]) -> Any:
         return (info if self._spaces.mask == "info" else observation).get(MASK)
+
+
+def _finite(array: Array) -> bool:
+    # One fast call. Values whose squares overflow would ruin the statistics too, except in float16.
+    return bool(np.isfinite(array).all()) if array.itemsize == 2 else math.isfinite(np.vdot(array, array))
 
 
 def _row(batch: Any, index: int) -> Any:

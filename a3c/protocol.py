@@ -15,7 +15,7 @@ from msgspec import Meta, Struct
 from a3c.arrays import Array
 from a3c.errors import ProtocolError
 from a3c.rollout import Episode, Rollout
-from a3c.spaces import Spaces
+from a3c.spaces import DTYPES, Spaces
 
 VERSION = 1
 MAX_HEADER_BYTES = 2**21
@@ -27,7 +27,7 @@ MAX_INFO_KEYS = 32
 MAX_ERROR_LENGTH = 300
 MAX_EXTRA_CREDITS = 8  # that a distant actor takes, to cover the round trip
 COMPRESS_FROM_BYTES = 1024
-DTYPES = frozenset(np.dtype(code).newbyteorder("<").str for code in "?bBhHiIqQefd")
+WIRE_DTYPES = frozenset(np.dtype(name).newbyteorder("<").str for name in DTYPES)
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Seconds = Annotated[float, Meta(ge=0, le=1e12)]
@@ -202,7 +202,7 @@ class _Payload:
 
     def next_array(self, _: type, description: Any) -> Array:
         dtype, shape, length, deflated = msgspec.convert(description, tuple[str, list[int], int, bool])
-        if dtype not in DTYPES or len(shape) > 8 or min([length, *shape]) < 0:
+        if dtype not in WIRE_DTYPES or len(shape) > 8 or min([length, *shape]) < 0:
             raise ValueError("an array has an unknown type or an impossible shape")
         size = math.prod(shape) * int(dtype[2:])
         self._room -= size

@@ -13,6 +13,7 @@ from a3c.errors import UsageError
 MASK = "action_mask"
 MIN_IMAGE_SIDE = 8
 WIDEST_RANGE = 1e6  # wider bounds, such as the largest float, only stand in for infinity
+DTYPES = frozenset(np.dtype(code).name for code in "?bBhHiIqQefd")
 MAX_INPUTS = 2**24
 MAX_ACTION_OUTPUTS = 2**16
 Path = tuple[str | int, ...]  # Dict keys and Tuple indices, from the root of a space
@@ -30,11 +31,7 @@ class Leaf:
     high: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
-        if (
-            min(self.shape, default=1) < 1
-            or self.size > MAX_INPUTS
-            or np.dtype(self.dtype).kind not in "biuf"
-        ):
+        if min(self.shape, default=1) < 1 or self.size > MAX_INPUTS or self.dtype not in DTYPES:
             raise UsageError(f"{self.name}: a {self.dtype} array of shape {self.shape} is not supported")
         if self.kind == "image" and (_image_shape(self.shape) is None or len(self.high) != 1):
             raise UsageError(f"{self.name}: shape {self.shape} is not an image")
@@ -75,7 +72,7 @@ class Leaf:
         return nested
 
     def __str__(self) -> str:
-        bounds = f" from {min(self.low):g} to {max(self.high):g}" if self.low else ""
+        bounds = f" from {min(self.low):g} to {max(self.high):g}" if self.low and self.high else ""
         return f"{'.'.join(map(str, self.path))} {self.kind} {self.dtype}{list(self.shape)}{bounds}".strip()
 
 
@@ -162,7 +159,10 @@ def flatten_mask(mask: Any) -> Array:
 
 
 def channels_first(shape: tuple[int, ...]) -> bool:
-    return len(shape) < 3 or shape[-3] < shape[-1]
+    """Two equal neighbours are the sides; failing that, the channels are the shorter end."""
+    if len(shape) < 3 or shape[-3] != shape[-2] == shape[-1]:
+        return True
+    return shape[-2] != shape[-3] < shape[-1]
 
 
 def _image_shape(shape: tuple[int, ...]) -> tuple[int, int, int] | None:

@@ -84,7 +84,8 @@ def feed(run: Path, policy, rollout, count: int, learner: psutil.Process) -> dic
 
 def measure(env: str, length: int, algo: str, policy, rollout, count: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        flags = f"--env {env} --algo {algo} --rollout {length} --batch 256 --credits {WINDOW} --steps 1G --link-timeout 600"
+        flags = f"--env {env} --algo {algo} --rollout {length} --batch 256 --credits {WINDOW} --steps 1G"
+        flags += " --link-timeout 600 --hidden 64 64"
         command = [
             Path(sys.executable).with_name("a3c"),
             "learner",

@@ -1,4 +1,4 @@
-"""Search for a learning rate with Optuna, stopping poor trials early: python examples/optuna_search.py [TRIALS]"""
+"""Optuna searches for a rate, and stops poor trials early: python examples/optuna_search.py [TRIALS]"""
 
 import sys
 
@@ -9,12 +9,12 @@ import a3c
 
 def objective(trial: optuna.Trial) -> float:
     def prune(report: dict) -> bool:
-        trial.report(report["return_mean"] or 0, step=report["steps"] // 5000)
+        trial.report(report["return_mean"] or 0, step=report["steps"] // 20_000)
         return trial.should_prune()
 
     lr = trial.suggest_float("lr", 1e-4, 1e-2, log=True)
     run = a3c.train(
-        "CartPole-v1", algo="impala", steps="30k", lr=lr, report_every=0.1, callback=prune, quiet=True
+        "CartPole-v1", algo="impala", steps="100k", lr=lr, report_every=0.1, callback=prune, quiet=True
     )
     if run.outcome == "stopped":
         raise optuna.TrialPruned

@@ -41,7 +41,8 @@ def run_in_processes(site: Site, brief: Brief, stream: int, monitor: Monitor, in
             supervisor.poll(0.05, also=[learner.child])
             learner.poll(restart=not interrupts.received)
             monitor.keeper.poll()
-            if not monitor.metrics.get("workers", 0) > len(supervisor.posts):  # remote ones may be working
+            has_remote_workers = monitor.metrics.get("workers", 0) > len(supervisor.posts)
+            if site.config.sync or not has_remote_workers:
                 supervisor.check_hope()
     finally:
         with contextlib.ExitStack() as stack:

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from a3c.errors import RunFailed
 from a3c.launch.display import duration, figure
 from a3c.launch.evaluation import BestKeeper
 from a3c.launch.journal import Journal
@@ -57,7 +58,10 @@ class Monitor:
     def handle(self, event: events.Event) -> None:
         match event:
             case events.Started():
-                self._start(event)
+                try:
+                    self._start(event)
+                except OSError as error:
+                    raise RunFailed(f"cannot write to {self._directory.path}: {error}") from error
             case events.Report():
                 self._report(dataclasses.replace(event, metrics=event.metrics | self.keeper.unreported))
             case events.Snapshot():

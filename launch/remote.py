@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 import zmq
 
 from a3c import presets, protocol, values
-from a3c.config import Config, canonical
-from a3c.errors import RunFailed, UsageError
+from a3c.config import Config, EnvSettings, canonical, settings_of
+from a3c.errors import RunFailed, UsageError, printable
 from a3c.launch import process
 from a3c.launch.interrupts import Interrupts
 from a3c.launch.journal import Journal
@@ -24,7 +24,6 @@ from a3c.launch.probe import Survey, probe
 from a3c.launch.run_directory import RunDirectory
 from a3c.launch.scratch import actor_endpoint, scratch_folder
 from a3c.launch.supervisor import Supervisor, stop_all
-from a3c.learner.roster import printable
 from a3c.tokens import VARIABLE, Token
 from a3c.workers import linux
 from a3c.workers.connection import Connection, HandshakeFailed, LinkLost
@@ -148,6 +147,10 @@ class RemoteHost:
         offered = self._ask(connection, protocol.Hello(), protocol.Settings).settings
         config = own_config(offered, self._own)
         connection.timeout = self._timeout = config.link_timeout
+        if self._prepared and _env_settings(config) != _env_settings(self._prepared.site.config):
+            log.info("The run's env settings have changed, so the simulators start anew")
+            self.close()
+            self._prepared, self._supervisor = None, Supervisor()
         prepared = self._prepared = self._prepared or self._prepare(config)
         site, found, link = prepared.site, prepared.survey, prepared.link
         join = protocol.Join(self._name, self._host_id, site.config.workers or 1, found.spaces, found.network)
@@ -182,6 +185,10 @@ class RemoteHost:
         self._interrupts.check()
         self._supervisor.poll(seconds)
         self._supervisor.check_hope()
+
+
+def _env_settings(config: Config) -> list[Any]:
+    return [getattr(config, name) for name in (*settings_of(EnvSettings), "envs_per_worker", "model")]
 
 
 def own_config(offered: Mapping[str, Any], own: Mapping[str, Any]) -> Config:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from a3c.errors import RunFailed, UsageError
 from a3c.launch.cluster import Deployment
+from a3c.launch.run_directory import RunDirectory
 
 WARNING_SECONDS = 120
 WORKER_WAIT = "15m"
@@ -131,6 +132,7 @@ def launch(deployment: Deployment, requests: Requests, *, dry_run: bool) -> None
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in texts.items():
         (folder / name).write_text(text, "utf-8")
+    RunDirectory(deployment.run_dir).status.unlink(missing_ok=True)  # workers leave a run that reads finished
     learner = _submit(folder, "learner.sbatch")
     try:
         workers = _submit(folder, f"--dependency=after:{learner}", "workers.sbatch")

@@ -6,8 +6,9 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
+from a3c.errors import printable
 from a3c.learner.events import HostReport, Report
-from a3c.learner.roster import WorkerRecord, printable
+from a3c.learner.roster import WorkerRecord
 from a3c.protocol import Health
 
 FORMAT = 1

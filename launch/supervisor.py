@@ -14,6 +14,7 @@ from a3c.workers.vitals import Phase, Vitals
 from a3c.workers.worker import Assignment
 
 log = logging.getLogger(__name__)
+MAX_CRASHES_BEFORE_A_ROLLOUT = 8
 
 
 @dataclass
@@ -26,6 +27,12 @@ class Post:
     restarts: int = 0
     restart_at: float = 0.0
     last_error: Note | None = None
+    crashes: int = 0  # not counting kills from outside
+
+    def hopeless(self, patience: float) -> bool:
+        """An env may make good steps, and still never last for a whole rollout."""
+        never_lasts = not self.vitals.rollouts and self.crashes >= MAX_CRASHES_BEFORE_A_ROLLOUT
+        return never_lasts or self.vitals.hopeless(patience)
 
     def note(self, note: Note) -> None:
         if note.level >= logging.ERROR:
@@ -89,7 +96,7 @@ class Supervisor:
 
     def check_hope(self) -> None:
         """A synchronous run needs every worker; any other goes on while one works."""
-        hopeless = [post for post in self.posts if post.vitals.hopeless(self._config.patience)]
+        hopeless = [post for post in self.posts if post.hopeless(self._config.patience)]
         if hopeless and (self._config.sync or len(hopeless) == len(self.posts)):
             post = hopeless[0]
             raise RunFailed(
@@ -110,6 +117,7 @@ class Supervisor:
         if child.exit_code is not None:
             post.note(child.cause_of_death())
             post.vitals.lost_episodes += post.vitals.open_episodes
+            post.crashes += not child.killed_from_outside
             post.vitals.record_failure()
             post.vitals.enter(Phase.WAITING)
             post.restart_at = time.monotonic() + post.vitals.back_off

@@ -58,6 +58,10 @@ class Watched(Child):
             self._hang, self._kill_at = f"hung for {limit:g} s ({flag}) and was killed", now + DUMP_SECONDS
             self.signal(signal.SIGUSR1)
 
+    @property
+    def killed_from_outside(self) -> bool:
+        return self.exit_code == -signal.SIGKILL and not (self._hang or self.failure)
+
     def cause_of_death(self) -> Note:
         cause, stack = super().cause_of_death(), ""
         with contextlib.suppress(OSError):

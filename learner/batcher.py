@@ -67,6 +67,9 @@ class Batcher:
         )  # arrival order is not reproducible
         return [self._remove(parcel) for parcel in in_order]
 
+    def drain(self) -> list[Parcel]:
+        return [self._remove(parcel) for parcel in list(self._backlog)]
+
     def extend(self, parcels: list[Parcel]) -> None:
         self._forming += parcels
         self._size += sum(parcel.delivery.rollout.valid.size for parcel in parcels)

@@ -3,7 +3,7 @@
 from a3c import protocol
 from a3c.config import Config
 from a3c.errors import ProtocolError
-from a3c.learner.batcher import Batcher, Parcel
+from a3c.learner.batcher import Batch, Batcher, Parcel
 from a3c.learner.guard import Guard
 from a3c.learner.ledger import Ledger
 from a3c.learner.model import Model
@@ -41,7 +41,7 @@ class Intake:
                 case _:
                     raise ProtocolError(f"a host may not send {type(message).__name__}")
         except ProtocolError as error:
-            self._server.reject(self._roster.name_of(peer), error)
+            self._server.reject(peer, error)
 
     def fill_batch(self) -> None:
         """Steps count, and credits return, as rollouts enter the batch; under `--sync`, after its update."""
@@ -53,11 +53,18 @@ class Intake:
                 live.steps.add(parcel.delivery.rollout.steps)
                 self._ledger.add_episodes(parcel.delivery.episodes, parcel.delivery.episode_count)
                 if not self._config.sync:
-                    self.credit(parcel)
+                    self._credit(parcel)
             self.batcher.extend(parcels)
         self.batcher.flush()
 
-    def credit(self, parcel: Parcel) -> None:
+    def start_round(self, learned: Batch) -> None:
+        """After a synchronous update. What a newcomer delivered during it is already one version old."""
+        for parcel in learned.parcels:
+            self._credit(parcel)
+        for parcel in self.batcher.drain():
+            self._drop(parcel)
+
+    def _credit(self, parcel: Parcel) -> None:
         delivery = parcel.delivery
         self._server.send(parcel.peer, protocol.Credit(delivery.lease, delivery.worker, delivery.sequence))
 
@@ -83,7 +90,7 @@ class Intake:
     def _drop(self, parcel: Parcel) -> None:
         parcel.record.drops += 1
         self._ledger.dropped += 1
-        self.credit(parcel)
+        self._credit(parcel)
 
     def _take_progress(self, peer: Peer, progress: protocol.Progress) -> None:
         if not (host := self._roster.sender(peer, progress.lease, progress.worker)):

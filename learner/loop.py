@@ -51,6 +51,7 @@ class Learner:
         self._apply(self._updater.finished())
         self.intake.fill_batch()
         if not self._updater.busy:
+            self._snapshot_if_due()
             self._save_if_due()  # only between updates is the optimiser's state whole
             if outcome := self._outcome():
                 return outcome
@@ -112,8 +113,8 @@ class Learner:
             self._guard.watch(result.stats | {"lag_mean": lag})
             if self._config.algo != "a3c":
                 self._publish()
-        for parcel in batch.parcels if self._config.sync else ():
-            self.intake.credit(parcel)
+        if self._config.sync:
+            self.intake.start_round(batch)
 
     def _publish(self) -> None:
         self._published_at = time.monotonic()
@@ -154,11 +155,12 @@ class Learner:
         }
         self._emit(events.Report(metrics, [events.HostReport(h.name, h.workers, h.health) for h in hosts]))
 
-    def _save_if_due(self, *, force: bool = False) -> None:
-        if (
-            every := self._config.eval_every
-        ) and self._live.steps.total // every > self._snapshot_steps // every:
+    def _snapshot_if_due(self) -> None:
+        every = self._config.eval_every
+        if every and self._live.steps.total // every > self._snapshot_steps // every:
             self._snapshot()
+
+    def _save_if_due(self, *, force: bool = False) -> None:
         if force or time.monotonic() - self._saved_at >= self._config.checkpoint_every:
             try:
                 self._save()

@@ -9,7 +9,10 @@ import os
 import time
 from collections.abc import Iterator
 from datetime import timedelta
+from enum import IntEnum
+from typing import Any
 
+import msgspec
 import numpy as np
 import torch
 import torch.distributed as dist
@@ -23,12 +26,22 @@ from a3c.losses import Stats
 from a3c.optim import OPTIMIZERS, Optimizer
 from a3c.policy import NetworkPolicy
 from a3c.rollout import Rollout
+from a3c.spaces import Spaces
 
 STATS = ("policy_loss", "value_loss", "entropy", "total_loss")
 SILENCE = timedelta(seconds=90)  # after which a rank counts as dead; torch's default is 30 minutes
 PATIENCE = timedelta(days=7)  # for rank 0 to appear: it may be waiting for its first worker
 PULSE_SECONDS = 5
-PULSE, WEIGHTS_FOLLOW = protocol.Hello(), protocol.Echo(0, 0.0)  # borrowed: the ranks need only their tags
+
+
+class Order(IntEnum):
+    """What rank 0 tells the others."""
+
+    SET_UP = 0  # with the settings and the spaces
+    TAKE_WEIGHTS = 1
+    COMPUTE = 2  # with a shard
+    WAIT = 3
+    STOP = 4
 
 
 class Group:
@@ -47,15 +60,19 @@ class Group:
         self._device = torch.device("cuda", torch.cuda.current_device()) if on_gpus else torch.device("cpu")
         self._vectors = dist.new_group(backend="nccl", timeout=SILENCE) if on_gpus else self._messages
 
-    def send(self, message: protocol.Message, rank: int) -> None:
-        header, payload = protocol.encode(message)
-        dist.send(torch.tensor([len(header), len(payload)]), rank, self._messages)
-        dist.send(torch.frombuffer(bytearray(header + payload), dtype=torch.uint8), rank, self._messages)
+    def send(self, rank: int, order: Order, message: protocol.Message | None = None) -> None:
+        header, payload = protocol.encode(message) if message else (b"", b"")
+        dist.send(torch.tensor([order, len(header), len(payload)]), rank, self._messages)
+        if message:
+            dist.send(torch.frombuffer(bytearray(header + payload), dtype=torch.uint8), rank, self._messages)
 
-    def receive(self) -> protocol.Message:
-        dist.recv(sizes := torch.zeros(2, dtype=torch.int64), 0, self._messages)
-        dist.recv(data := torch.empty(int(sizes.sum()), dtype=torch.uint8), 0, self._messages)
-        return protocol.decode([part.numpy().tobytes() for part in torch.split(data, sizes.tolist())])
+    def receive(self) -> tuple[Order, Any]:
+        dist.recv(head := torch.zeros(3, dtype=torch.int64), 0, self._messages)
+        order, *sizes = head.tolist()
+        if not any(sizes):
+            return Order(order), None
+        dist.recv(data := torch.empty(sum(sizes), dtype=torch.uint8), 0, self._messages)
+        return Order(order), protocol.decode([part.numpy().tobytes() for part in torch.split(data, sizes)])
 
     def broadcast(self, array: Array) -> Array:
         dist.broadcast(tensor := torch.tensor(array, device=self._device), 0, self._vectors)
@@ -73,8 +90,7 @@ class ShardedImpala(Impala):
         super().__init__(config, policy, optimizer)
         with _rank_failures():
             self._group = Group(config.device)
-            self._tell(protocol.Settings(config.to_dict()))
-            self._tell(protocol.Join("", 0, 1, policy.spaces, str(policy.layout)))
+            self._tell(Order.SET_UP, protocol.Settings({"config": config.to_dict(), "spaces": policy.spaces}))
         self._in_step = False
 
     def update(self, batch: Rollout, lr: float) -> tuple[Array, Stats]:
@@ -85,7 +101,7 @@ class ShardedImpala(Impala):
             self._in_step = False
             own, *others = batch.split(group.size)
             for rank, shard in enumerate(others, 1):
-                group.send(protocol.Delivery(0, 0, 0, 0, shard, [], 0), rank)
+                group.send(rank, Order.COMPUTE, protocol.Delivery(0, 0, 0, 0, shard, [], 0))
             group.broadcast(self.policy.normalizer.statistics)
             mean = group.sum_on_first(weighted_gradient(self, own)) / batch.steps
             delta = self.optimizer.delta(mean[len(STATS) :], lr, self.config.max_grad_norm)
@@ -97,19 +113,19 @@ class ShardedImpala(Impala):
         """A pulse, so that a slow simulator never looks like a dead rank, and a dead one is noticed."""
         if time.monotonic() - self._told_at > PULSE_SECONDS:
             with _rank_failures():
-                self._tell(PULSE)
+                self._tell(Order.WAIT)
 
     def close(self) -> None:
         with contextlib.suppress(RuntimeError):  # they may have had the stop signal too
-            self._tell(protocol.Finished())
+            self._tell(Order.STOP)
 
     def _share(self, parameters: Array) -> None:
-        self._tell(WEIGHTS_FOLLOW)
+        self._tell(Order.TAKE_WEIGHTS)
         self._group.broadcast(parameters)
 
-    def _tell(self, message: protocol.Message) -> None:
+    def _tell(self, order: Order, message: protocol.Message | None = None) -> None:
         for rank in range(1, self._group.size):
-            self._group.send(message, rank)
+            self._group.send(rank, order, message)
         self._told_at = time.monotonic()
 
 
@@ -128,18 +144,20 @@ def follow(device: str) -> Iterator[Array]:
     with _rank_failures():
         choose_gpu()
         group = Group(device)
-        settings, join = group.receive(), group.receive()
-        assert isinstance(settings, protocol.Settings) and isinstance(join, protocol.Join)
-        config = Config.from_dict(settings.settings)
-        policy = NetworkPolicy(config, join.spaces, config.device)
+        settings = group.receive()[1].settings
+        config = Config.from_dict(settings["config"])
+        policy = NetworkPolicy(config, msgspec.convert(settings["spaces"], Spaces), config.device)
         rule = Impala(config, policy, OPTIMIZERS[config.optimizer](0))
-        while not isinstance(message := group.receive(), protocol.Finished):
-            if isinstance(message, protocol.Delivery):
-                policy.normalizer.load(group.broadcast(policy.normalizer.statistics))
-                group.sum_on_first(weighted_gradient(rule, message.rollout))
-            elif message == WEIGHTS_FOLLOW:
-                policy.network.load(group.broadcast(policy.network.parameters))
-                yield policy.network.parameters
+        while True:
+            match group.receive():
+                case Order.COMPUTE, delivery:
+                    policy.normalizer.load(group.broadcast(policy.normalizer.statistics))
+                    group.sum_on_first(weighted_gradient(rule, delivery.rollout))
+                case Order.TAKE_WEIGHTS, _:
+                    policy.network.load(group.broadcast(policy.network.parameters))
+                    yield policy.network.parameters
+                case Order.STOP, _:
+                    return
 
 
 def choose_gpu() -> None:

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 
 from a3c import protocol
-from a3c.errors import ProtocolError
+from a3c.errors import ProtocolError, printable
 from a3c.learner.model import Model
 from a3c.learner.server import Peer, Server
 
@@ -39,6 +39,7 @@ class Roster:
         self._server, self._model = server, model
         self.local = Host("local", [WorkerRecord() for _ in range(local_workers)])
         self._remote: dict[Peer, Host] = {}
+        server.name_of = self.name_of
 
     @property
     def hosts(self) -> list[Host]:
@@ -128,8 +129,3 @@ class Roster:
         self._server.send(
             peer, protocol.Weights(host.lease, host.sent_version, live.parameters, self._model.statistics)
         )
-
-
-def printable(text: str) -> str:
-    """Another machine's words must not steer our terminal or forge a line of the log."""
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -4,13 +4,13 @@ import contextlib
 import hmac
 import logging
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import zmq
 
 from a3c import protocol
-from a3c.errors import ProtocolError, UsageError
+from a3c.errors import ProtocolError, UsageError, printable
 from a3c.tokens import Token, public_key
 
 log = logging.getLogger(__name__)
@@ -25,6 +25,7 @@ class Peer(NamedTuple):
 class Server:
     def __init__(self, context: zmq.SyncContext) -> None:
         self.bad_messages = 0
+        self.name_of: Callable[[Peer], str] = lambda _: "a host"
         self._context = context
         self._routers: dict[bool, zmq.SyncSocket] = {}
         self._authenticator: zmq.SyncSocket | None = None
@@ -80,9 +81,9 @@ class Server:
         """Never blocks: a ROUTER drops what is addressed to a peer that has gone."""
         self._routers[peer.remote].send_multipart([peer.identity, *protocol.encode(message)])
 
-    def reject(self, source: str, error: ProtocolError) -> None:
+    def reject(self, peer: Peer, error: ProtocolError) -> None:
         self.bad_messages += 1
-        log.warning("dropped a bad message from %s: %s", source, error)
+        log.warning("dropped a bad message from %s: %s", self.name_of(peer), printable(str(error)))
 
     def wake(self) -> None:
         """End the wait in `receive`, from any thread."""
@@ -113,7 +114,7 @@ class Server:
                 log.warning("refused a host: its %s", error)
                 self.send(peer, protocol.Refused(str(error)))
             except ProtocolError as error:
-                self.reject("a remote host" if remote else "a local worker", error)
+                self.reject(peer, error)
 
     def _authenticate(self, handler: zmq.SyncSocket) -> None:
         """Answer one ZAP request (ZeroMQ RFC 27)."""

@@ -14,12 +14,11 @@ from a3c import protocol
 from a3c.archive import Archive
 from a3c.checkpoint import Checkpoint, Counters
 from a3c.config import Config
-from a3c.errors import RunFailed
+from a3c.errors import RunFailed, printable
 from a3c.learner import events
 from a3c.learner.intake import settings_for_hosts
 from a3c.learner.loop import Learner
 from a3c.learner.model import Model
-from a3c.learner.roster import printable
 from a3c.learner.server import Peer, Server
 from a3c.parameters import LiveModel, Published
 from a3c.spaces import Spaces
@@ -61,7 +60,7 @@ def open_learner(
         if local:
             server.bind_local(local.endpoint)
         port = server.listen(config.listen, brief.secret, brief.port) if config.listen else None
-        spaces, first = local.spaces if local else start.spaces if start else None, None
+        spaces, first = local.spaces if local else saved.spaces if saved else None, None
         if spaces is None:
             emit(events.Started(None, port))
             if not (first := _await_first_host(server, config, stopping)):

@@ -28,7 +28,7 @@ class Actor:
         began = time.monotonic()
         rollout = collector.collect()
         self._rollout_seconds = time.monotonic() - began
-        collector.vitals.sent_steps = collector.vitals.steps
+        collector.vitals.record_rollout()
         if published.lease != self._lease:  # its version means nothing to the learner that is there now
             return
         episodes = collector.take_episodes()

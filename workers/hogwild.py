@@ -54,6 +54,7 @@ class Hogwild:
             self._reporter.updated(rollout, stats, lag=shared.version.total - version)
             shared.add(delta, self._worker)
         shared.steps.add(rollout.steps, self._worker)
+        self._collector.vitals.record_rollout()
 
     def _may_run(self, wait: bool) -> bool:
         """Everything between two iterations: report, give way, and take new normaliser statistics."""
@@ -91,8 +92,7 @@ class Reporter:
         self._progress.dropped += 1
 
     def send(self, *, now: bool) -> None:
-        progress, vitals = self._progress, self._collector.vitals
-        vitals.sent_steps = vitals.steps
+        progress = self._progress
         if not (progress.updates or progress.dropped) or not (now or time.monotonic() >= self._due):
             return
         episodes = self._collector.take_episodes()

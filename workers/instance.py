@@ -42,19 +42,21 @@ class Instance:
         self._site, self._index, self._seed = site, index, seed
         self._held = contextlib.ExitStack()
         self._others = linux.descendants(os.getpid())
-        self._children: set[int] | None = None
+        self._was_reset = False
         with contextlib.ExitStack() as on_error:
             on_error.push(self._held)
             self.env: Any = make_env(
                 site.config, site.pickled_factory, Offers(count, self._context, site.render_mode)
             )
             on_error.pop_all()
+        self._children = linux.descendants(os.getpid()) - self._others
         self.vectorized = isinstance(self.env, VectorEnv)
 
     def reset(self, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
-        result = self.env.reset(seed=seed)
-        if self._children is None:  # many simulators start with the first reset
-            self._children = linux.descendants(os.getpid()) - self._others
+        before = None if self._was_reset else linux.descendants(os.getpid())
+        result, self._was_reset = self.env.reset(seed=seed), True
+        if before is not None:  # many simulators start with the first reset
+            self._children |= linux.descendants(os.getpid()) - before
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise UsageError("reset() must return (observation, info); this env follows the old gym API")
         return result
@@ -77,9 +79,9 @@ class Instance:
     def destroy(self, *, alone: bool) -> None:
         """Close a failed env, and return once its processes are gone, so that a licence is free again."""
         current = linux.descendants(os.getpid())
-        own = current - self._others if alone else self._children or set()
+        own = current - self._others if alone else self._children
         # A recorded id may have passed to a stranger since: take only what is still in our tree or group.
-        own = (own & current) | linux.running(own | (self._children or set()), os.getpgrp())
+        own = (own & current) | linux.running(own | self._children, os.getpgrp())
         own = own.union(*map(linux.descendants, own))
         self.close()
         while own := linux.running(own):

@@ -4,8 +4,10 @@ import contextlib
 import ctypes
 import fcntl
 import os
+import platform
 import signal
 import socket
+import struct
 import sys
 import threading
 from collections.abc import Iterable
@@ -13,6 +15,8 @@ from multiprocessing.connection import wait
 from pathlib import Path
 
 PR_SET_PDEATHSIG = 1
+SYS_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
+SLICE_NANOSECONDS = 50_000_000
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
 
@@ -47,6 +51,16 @@ def keep_freed_memory() -> None:
         mallopt(M_TRIM_THRESHOLD, 2**30)
         mallopt(M_MMAP_THRESHOLD, 2**25)  # the most that it allows
         mallopt(M_ARENA_MAX, 1)  # a thread's own arena would ignore the first
+
+
+def run_in_long_slices() -> None:
+    """When actors outnumber cores, each then finishes a rollout with warm caches and fresh weights.
+
+    Kernels before 6.12 ignore the request.
+    """
+    if available() and (number := SYS_SCHED_SETATTR.get(platform.machine())):
+        attributes = struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.nice(0), 0, SLICE_NANOSECONDS, 0, 0)
+        ctypes.CDLL(None).syscall(number, 0, attributes, 0)
 
 
 def descendants(pid: int) -> set[int]:

@@ -24,12 +24,14 @@ class Vitals(ctypes.Structure):
     phase: int
     since: float
     strikes: int
+    rollouts: int
     _fields_ = (
         ("phase", ctypes.c_int64),
         ("since", ctypes.c_double),
         ("seconds", ctypes.c_double * len(Phase)),
         ("ticks", ctypes.c_int64),  # env calls that returned; while it moves, nothing hangs
         ("steps", ctypes.c_int64),
+        ("rollouts", ctypes.c_int64),
         ("sent_steps", ctypes.c_int64),
         ("lost_episodes", ctypes.c_int64),
         ("open_episodes", ctypes.c_int64),  # what a sudden death would lose
@@ -50,6 +52,10 @@ class Vitals(ctypes.Structure):
         seconds = list(self.seconds)
         seconds[self.phase] += max(0.0, time.monotonic() - self.since) if self.since else 0.0
         return seconds[0] + seconds[Phase.STARTING] + seconds[Phase.CLOSING], *seconds[1:4]
+
+    def record_rollout(self) -> None:
+        self.rollouts += 1
+        self.sent_steps = self.steps
 
     def record_failure(self) -> None:
         if self._recovered or not self.strikes:

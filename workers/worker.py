@@ -13,6 +13,7 @@ from a3c.errors import UsageError
 from a3c.parameters import LiveModel, Published
 from a3c.policy import NetworkPolicy
 from a3c.spaces import Spaces
+from a3c.workers import linux
 from a3c.workers.actor import Actor
 from a3c.workers.collector import Collector
 from a3c.workers.hogwild import Hogwild
@@ -66,6 +67,7 @@ def open_worker(
 def run_worker(assignment: Assignment, index: int, restarts: int, vitals: Vitals) -> None:
     """The body of a worker process."""
     os.nice(NICENESS)
+    linux.run_in_long_slices()
     context = zmq.Context()  # never terminated: that would wait for ever on a socket that a stop left open
     with open_worker(assignment, index, restarts, vitals, context) as worker:
         if torch := sys.modules.get("torch"):

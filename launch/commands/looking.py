@@ -45,7 +45,6 @@ def evaluate(parser: Parser, words: Sequence[str]) -> None:
     add(
         "--max-steps",
         type=typed(values.count, low=1),
-        default=30_000,
         metavar="N",
         help="per episode (30000)",
     )
@@ -55,10 +54,12 @@ def evaluate(parser: Parser, words: Sequence[str]) -> None:
     arguments, settings = parser.read(words)
     from a3c.launch.evaluation import summary_line
     from a3c.launch.saved import evaluate_saved
-    from a3c.workers.evaluator import Trial
+    from a3c.workers.evaluator import MAX_STEPS, Trial
 
     episodes = arguments.episodes or (1 if arguments.video else 10)
-    trial = Trial(episodes, arguments.seed, not arguments.sample, arguments.max_steps, arguments.video)
+    trial = Trial(
+        episodes, arguments.seed, not arguments.sample, arguments.max_steps or MAX_STEPS, arguments.video
+    )
     results = evaluate_saved(arguments.source, trial, settings, arguments.workers)
     lines = [f"{results['checkpoint']} ({results['which']}, step {results['steps']:,})"]
     for index, (score, length) in enumerate(zip(results["returns"], results["lengths"], strict=True)):

@@ -153,3 +153,10 @@ def test_pong_crosses_the_network_in_under_two_kilobytes_a_step():
         sum(map(len, protocol.encode(protocol.Delivery(0, 0, 0, 0, rollout, [], 0), compress=True)))
         < 2000 * 120
     )
+
+
+@pytest.mark.parametrize("change", [{"dtype": ","}, {"low": [0.0]}, {"shape": [2**40]}, {"kind": "image"}])
+def test_odd_spaces_give_a_message_or_one_error(change):
+    tree = msgspec.msgpack.decode(protocol.encode(samples()[1][1])[0])
+    tree[1]["spaces"]["observations"][0] |= change
+    decodes_or_refuses([msgspec.msgpack.encode(tree), b""])

@@ -36,9 +36,11 @@ def test_the_order_of_dict_keys_makes_no_difference():
         ((3, 20, 24), lambda x: x),
         ((3, 20, 24), lambda x: x.transpose(1, 2, 0)),
         ((1, 20, 24), lambda x: x[0]),
+        ((12, 8, 8), lambda x: x),
+        ((12, 8, 8), lambda x: x.transpose(1, 2, 0)),
         ((6, 20, 24), lambda x: x.reshape(2, 3, 20, 24).transpose(0, 2, 3, 1)),
     ],
-    ids=["channels-first", "channels-last", "grey", "stacked-colour"],
+    ids=["channels-first", "channels-last", "grey", "planes-first", "planes-last", "stacked-colour"],
 )
 def test_images_reach_the_body_channels_first_in_0_to_1(shape, arrange):
     image, seen = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8), []
@@ -66,3 +68,8 @@ def test_merged_moments_are_those_of_all_the_samples():
     samples = 1e6 + np.random.default_rng(0).standard_normal((100, 2))
     merged = merge(merge(np.zeros((3, 2)), moments_of(samples[:30])), moments_of(samples[30:]))
     assert_allclose(merged, [[100, 100], samples.mean(axis=0), samples.var(axis=0)])
+
+
+def test_large_float16_values_are_not_taken_for_infinity():
+    policy = NetworkPolicy.for_spaces(box(4, low=0, high=300, dtype=np.float16), spaces.Discrete(2))
+    assert Agent(policy).act(np.full(4, 200, np.float16)) in (0, 1)

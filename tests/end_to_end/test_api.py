@@ -91,7 +91,7 @@ def test_the_best_checkpoint_holds_the_very_weights_that_were_scored_even_after_
 
 
 def test_a_run_can_start_from_another_runs_weights():
-    first = a3c.train("CartPole-v1", algo="impala", steps=2000)
+    first = a3c.train("CartPole-v1", algo="impala", preset="none", steps=2000)
     second = a3c.train("CartPole-v1", init_from=first, steps=300, lr=0)
     assert second.metrics["steps"] < 2000
     assert (a3c.load(first).policy.network.parameters == a3c.load(second).policy.network.parameters).all()
@@ -102,7 +102,7 @@ def test_a_run_can_start_from_another_runs_weights():
 def test_a_lone_checkpoint_runs_no_code_unless_the_caller_names_it():
     finished = a3c.train(tasks.Task, model="support.models:plain", steps=100, workers=1)
     [lone] = checkpoints(finished)
-    with pytest.raises(a3c.UsageError, match="--model support.models:plain"):
+    with pytest.raises(a3c.UsageError, match=r"--model support\.models:plain"):
         a3c.load(lone)
     assert "--env support.tasks:Task --model support.models:plain" in run("eval", lone, expect=2).stderr
     assert a3c.load(lone, model="support.models:plain").act([1.0]) == a3c.load(finished).act([1.0])

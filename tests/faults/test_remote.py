@@ -57,8 +57,9 @@ def hosts():
 
 
 def test_the_printed_command_joins_and_an_a3c_run_learns_from_remote_steps(start):
-    learner = start("train", "--algo", "a3c", *FRAGILE, "--preset", "cartpole", "--env-arg", "pause=0.005", "--workers", 1,
-                    "--listen", "127.0.0.1:0", "--steps", "3M", "--target-return", 475, "--run-dir", "run")  # fmt: skip
+    learner = start("train", "--algo", "a3c", *FRAGILE, "--preset", "cartpole", "--env-arg", "pause=0.001",
+                    "--workers", 1, "--listen", "127.0.0.1:0", "--steps", "3M", "--target-return", 475,
+                    "--run-dir", "run")  # fmt: skip
     learner.says("--token-file")
     worker = start(*shlex.split(re.search(r"a3c (worker .*)", learner.output)[1]), "--env-arg", "pause=0")
     assert learner.wait() == worker.wait() == 0 and metrics()[-1]["return_mean"] >= 475
@@ -289,3 +290,13 @@ def test_one_run_reaches_its_target_through_every_fault(start):
     assert "reached its target" in train.output and metrics()[-1]["return_mean"] >= 475
     for command in (train, cut, leaver, returned):
         command.leaves_nothing()
+
+
+def test_a_host_follows_env_settings_that_a_resume_changed(start):
+    learner = start(*LEARNER, "--env", "CartPole-v1", "--preset", "none")
+    worker = start("worker", "--connect", "./run", "--workers", 1)
+    goes_on()
+    learner.process.terminate()
+    learner.wait()
+    run("learner", "--resume", "--run-dir", "run", "--max-episode-steps", 2, "--steps", steps() + 2000)
+    assert worker.wait() == 0 and metrics()[-1]["length_mean"] == 2 and address().startswith("127.0.0.1:")

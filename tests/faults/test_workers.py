@@ -225,3 +225,8 @@ def test_training_starts_after_heavy_torch_work():
         assert a3c.train("CartPole-v1", backend="torch", algo="a3c", steps=1000).outcome == "steps"
     finally:
         torch.set_num_threads(1)
+
+
+def test_an_env_that_never_lasts_for_a_rollout_ends_the_run():
+    with pytest.raises(a3c.RunFailed, match="Segmentation fault"):
+        a3c.train("support.faulty:CrashesEarly", workers=1)

@@ -64,7 +64,14 @@ def test_evaluation_replays_an_episode_that_the_env_lost(capsys):
 
 @pytest.mark.parametrize("algo", ["a3c", "impala", "ppo"])
 def test_a_resume_continues_everything(algo):
-    settings = {"algo": algo, "workers": 1, "report_every": 0.05, "objective": "adaptive-kl", "lr": 1e-3}
+    settings = {
+        "algo": algo,
+        "preset": "none",
+        "workers": 1,
+        "report_every": 0.05,
+        "objective": "adaptive-kl",
+        "lr": 1e-3,
+    }
     a3c.train("CartPole-v1", steps="1G", run_dir="run", callback=lambda m: m["steps"] > 6000, **settings)
     before, old = Checkpoint.load(checkpoints()[-1]), metrics()
     total = round(before.counters.steps / 0.6)
@@ -93,6 +100,7 @@ def test_plot_makes_a_band_of_seeds_labelled_by_what_differs(capsys):
         a3c.train(
             "CartPole-v1",
             algo="impala",
+            preset="none",
             steps=5000,
             lr=lr,
             seed=seed,

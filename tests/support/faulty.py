@@ -162,3 +162,10 @@ def other_spaces(pause):
 
 def cannot_start():
     raise RuntimeError("no licence server")
+
+
+class CrashesEarly(Counter):
+    def step(self, action):
+        if self.calls == 20:
+            ctypes.string_at(0)
+        return super().step(action)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
@@ -141,3 +143,18 @@ def test_wrappers_arguments_and_a_step_limit_reach_the_env():
 def test_an_ids_native_vector_env_is_used_on_request():
     _, _, rollout = collect("CartPole-v1", vector=True, envs_per_worker=5, max_episode_steps=3)
     assert rollout.valid.tolist() == ([[True] * 5] * 3 + [[False] * 5]) * 2
+
+
+def test_rebuilding_one_env_ends_its_simulator_and_spares_its_siblings():
+    with collecting("support.faulty:Fragile", env_args={"child": True, "pause": 1e-6}) as (
+        _,
+        collector,
+        simulators,
+    ):
+        first, second = (instance.env.child for instance in simulators._instances)
+        Path("raise").touch()
+        collector.collect()
+        alive = [child.poll() is None for child in (first, second)]
+        for instance in simulators._instances:
+            instance.env.child.kill()
+    assert alive == [False, True]
