@@ -64,7 +64,7 @@ class Leaf:
     @property
     def bounded(self) -> Array:
         """Which elements of a continuous action have a range that -1..1 is mapped onto."""
-        return np.array(self.high) / 2 - np.array(self.low) / 2 < WIDEST_RANGE / 2
+        return np.asarray(np.array(self.high) / 2 - np.array(self.low) / 2 < WIDEST_RANGE / 2)
 
     def pick(self, nested: Any) -> Any:
         for key in self.path:

@@ -70,7 +70,7 @@ CONTESTS = {
             "SB3 A2C": "{peer} {here}/peer_sb3_pong.py {seed}",
         },
         seeds=3,
-        seconds=45,
+        seconds=40,
     ),
 }
 
