@@ -26,7 +26,7 @@ attach: .venv/.core
 		$(if $(filter command line,$(origin ENV)),--env "$$RUN_ENV") $(WORKER_FLAGS) $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 test-system: .venv/.system
 	$(BIN)/pytest -m system tests/system $(ARGS)

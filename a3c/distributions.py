@@ -15,7 +15,31 @@ from a3c.arrays import Array
 MASKED_LOGIT = -1e9  # finite, so that 0 * log(0) stays 0
 MIN_LOG_SIGMA, MAX_LOG_SIGMA = -5.0, 2.0
 MAX_MEAN = 1.1  # a little past the bounds, so that a greedy action can reach them
+POOL_SIZE = 512
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+class NoisePool:
+    """Draws in bulk. After a slow step the caches are cold, and each call into a generator costs dearly."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._pools: dict[tuple[str, tuple[int, ...]], list[Array]] = {}
+
+    def gumbel(self, *, size: tuple[int, ...]) -> Array:
+        return self._next("gumbel", size)
+
+    def standard_normal(self, *, size: tuple[int, ...]) -> Array:
+        return self._next("standard_normal", size)
+
+    def _next(self, kind: str, size: tuple[int, ...]) -> Array:
+        if not (pool := self._pools.get((kind, size))):
+            draws = getattr(self._rng, kind)(size=(1 + POOL_SIZE // math.prod(size), *size))
+            pool = self._pools[kind, size] = list(draws.astype(np.float32))
+        return pool.pop()
+
+
+Noise = np.random.Generator | NoisePool
 
 
 class Distribution(ABC):
@@ -24,7 +48,7 @@ class Distribution(ABC):
     action_size: int
 
     @abstractmethod
-    def sample(self, rng: np.random.Generator) -> Array: ...
+    def sample(self, rng: Noise) -> Array: ...
 
     @abstractmethod
     def mode(self) -> Array: ...
@@ -65,9 +89,9 @@ class Categorical(Distribution):
     def probs(self) -> Array:
         return np.exp(self.log_probs)
 
-    def sample(self, rng: np.random.Generator) -> Array:
+    def sample(self, rng: Noise) -> Array:
         # The Gumbel-max trick: an exact sample with no softmax.
-        return np.asarray((self.logits + rng.gumbel(size=self.logits.shape)).argmax(axis=1, keepdims=True))
+        return np.asarray((self.logits + rng.gumbel(size=self.logits.shape)).argmax(1)[:, None])
 
     def mode(self) -> Array:
         return np.asarray(self.logits.argmax(axis=1, keepdims=True))
@@ -114,8 +138,8 @@ class Gaussian(Distribution):
         bound = MAX_LOG_SIGMA if sigma > 1 else MIN_LOG_SIGMA
         return bound * math.atanh(math.log(sigma) / bound)
 
-    def sample(self, rng: np.random.Generator) -> Array:
-        return self.mean + self.std * rng.standard_normal(self.mean.shape, np.float32)
+    def sample(self, rng: Noise) -> Array:
+        return self.mean + self.std * rng.standard_normal(size=self.mean.shape).astype(np.float32, copy=False)
 
     def mode(self) -> Array:
         return self.mean
@@ -149,7 +173,7 @@ class Product(Distribution):
         self.parts = parts
         self.action_size = sum(part.action_size for part in parts)
 
-    def sample(self, rng: np.random.Generator) -> Array:
+    def sample(self, rng: Noise) -> Array:
         return np.hstack([part.sample(rng) for part in self.parts])
 
     def mode(self) -> Array:
@@ -179,6 +203,8 @@ def from_outputs(
     outputs: Array, choices: Sequence[int], mask: Array | None = None, bounded: Array | None = None
 ) -> Distribution:
     """Reads `outputs` as the logits of each discrete action, then means, then log sigmas."""
+    if len(choices) == 1 and choices[0] == outputs.shape[1]:
+        return Categorical(outputs, mask)
     parts: list[Distribution] = []
     start = 0
     for n in choices:

@@ -78,7 +78,7 @@ class Normalizer:
     def _input(self, name: str, leaf: Leaf, batch: Array) -> Array:
         if leaf.kind == "image":
             return batch
-        batch = batch.reshape(len(batch), -1)
+        batch = batch if batch.ndim == 2 else batch.reshape(len(batch), -1)
         if leaf.kind == "discrete":
             return _one_hot(leaf, batch)
         if name in self.affine:

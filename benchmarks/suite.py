@@ -60,7 +60,14 @@ CONTESTS = {
         seconds=120,
         target=475,
     ),
-    "uneven": Contest(against_ppo("Uneven-CartPole-v1", "16", "16", PPO="--workers 16"), 3, 600, 475),
+    "uneven": Contest(
+        against_ppo(
+            "Uneven-CartPole-v1", "16", "16", PPO="--preset cartpole --workers 16 --envs-per-worker 1"
+        ),
+        3,
+        600,
+        475,
+    ),
     "lunarlander": Contest(
         against_ppo("Metered-LunarLander-v3", "", PPO="--preset lunarlander"), 3, 600, 200
     ),

@@ -29,9 +29,8 @@ MAX_DEATHS_PER_CHECKPOINT = 5
 def run_in_processes(site: Site, brief: Brief, stream: int, monitor: Monitor, interrupts: Interrupts) -> None:
     supervisor = Supervisor()
     if site.config.workers:
-        brief, assignment = _wire(
-            site, brief, probe(site, interrupts.check), actor_endpoint(site.scratch), stream
-        )
+        found = probe(site, interrupts.check)
+        brief, assignment = _wire(site, brief, found, actor_endpoint(site.scratch), stream)
     learner = LearnerProcess(brief, monitor)
     try:
         if site.config.workers:
@@ -100,11 +99,8 @@ class LearnerProcess:
                 log.log(event.level, "%s", event.text, extra={"details": event.details})
             else:
                 self._monitor.handle(event)
-        if (
-            self.child.exit_code is None
-            or self._monitor.outcome not in (None, "stopped")
-            or self.child.returned
-        ):
+        finished = self.child.returned or self._monitor.outcome not in (None, "stopped")
+        if self.child.exit_code is None or finished:
             return
         cause = self.child.cause_of_death()
         if cause.kind in (UsageError, RunFailed):

@@ -42,8 +42,9 @@ def run_training(
                 f"{directory.path} already holds a run: go on with `a3c resume`, or choose another --run-dir"
             )
         site = Site(config, stack.enter_context(scratch_folder()), pickled_factory)
-        transfers = config.init_from and not directory.archive.newest_first()
-        initial = find_checkpoint(config.init_from)[1] if config.init_from and transfers else None
+        initial = None
+        if config.init_from and not directory.archive.newest_first():
+            initial = find_checkpoint(config.init_from)[1]
         with progress_view(live=not (quiet or config.serial)) as show:
             monitor = Monitor(site, directory, journal, show, callback)
             brief = Brief(

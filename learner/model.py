@@ -43,7 +43,9 @@ class Model:
     def start(self, checkpoint: Checkpoint | None, *, weights_only: bool) -> None:
         """Set the live state, all of it: under A3C it outlives a learner that died."""
         if checkpoint:
-            if difference := self.spaces.difference(checkpoint.spaces):
+            # Weights may well be carried over to another version of the simulator.
+            version = self.spaces.version if weights_only else checkpoint.spaces.version
+            if difference := self.spaces.difference(dataclasses.replace(checkpoint.spaces, version=version)):
                 raise UsageError(f"the checkpoint does not fit {self.config.env}: {difference}")
             checkpoint.load_into(self.policy)
         resumed = None if weights_only else checkpoint

@@ -1,6 +1,5 @@
 """Brings a learner up, from a checkpoint if there is one, and runs it to its end."""
 
-import dataclasses
 import logging
 import sys
 import time
@@ -69,10 +68,6 @@ def open_learner(
                 return
             spaces = first[1].spaces
         model = Model(config, spaces, local.shared if local else None, brief.ranks)
-        if brief.initial and not saved:  # an env's version tells simulators apart, and this is a transfer
-            start = dataclasses.replace(
-                brief.initial, spaces=dataclasses.replace(brief.initial.spaces, version=spaces.version)
-            )
         model.start(start, weights_only=not saved)
         if not first:
             emit(events.Started(counters.steps if saved else None, port))

@@ -4,6 +4,7 @@ import numpy as np
 
 from a3c.arrays import Array, Arrays
 from a3c.config import Config
+from a3c.distributions import NoisePool
 from a3c.policy import NetworkPolicy
 from a3c.rollout import Episode, Rollout
 from a3c.spaces import MASK
@@ -21,7 +22,7 @@ class Collector:
         vitals: Vitals,
     ) -> None:
         self.policy, self.vitals = policy, vitals
-        self._config, self._simulators, self._rng = config, simulators, rng
+        self._config, self._simulators, self._rng = config, simulators, NoisePool(rng)
         self._state: Array = np.zeros((simulators.count, policy.network.state_size), np.float32)
         self._running_return: Array = np.zeros(simulators.count, np.float32)
 

@@ -19,7 +19,7 @@ from a3c.workers.uplink import Uplink
 from a3c.workers.vitals import Phase
 
 log = logging.getLogger(__name__)
-REPORT_SECONDS = 0.25
+REPORT_SECONDS = 0.5
 
 
 class Hogwild:
@@ -42,9 +42,8 @@ class Hogwild:
         self._collector.vitals.enter(Phase.LEARNING)
         seen = replay(policy, rollout, config)
         advantages = gae(*seen.transitions, lam=config.gae_lambda)
-        gradient, stats = actor_critic_gradient(
-            seen, seen.transitions.values + advantages, advantages, config
-        )
+        targets = seen.transitions.values + advantages
+        gradient, stats = actor_critic_gradient(seen, targets, advantages, config)
         lr = config.learning_rate(shared.steps.total, shared.seconds)
         try:
             delta = self._optimizer.delta(gradient, lr, config.max_grad_norm)

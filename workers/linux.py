@@ -16,7 +16,6 @@ from pathlib import Path
 
 PR_SET_PDEATHSIG = 1
 SYS_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
-SLICE_NANOSECONDS = 50_000_000
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
 
@@ -53,13 +52,10 @@ def keep_freed_memory() -> None:
         mallopt(M_ARENA_MAX, 1)  # a thread's own arena would ignore the first
 
 
-def run_in_long_slices() -> None:
-    """When actors outnumber cores, each then finishes a rollout with warm caches and fresh weights.
-
-    Kernels before 6.12 ignore the request.
-    """
+def request_time_slice(seconds: float) -> None:
+    """A long slice is rarely interrupted; a short one gets a core soon after waking. Needs Linux 6.12."""
     if available() and (number := SYS_SCHED_SETATTR.get(platform.machine())):
-        attributes = struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.nice(0), 0, SLICE_NANOSECONDS, 0, 0)
+        attributes = struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.nice(0), 0, round(seconds * 1e9), 0, 0)
         ctypes.CDLL(None).syscall(number, 0, attributes, 0)
 
 

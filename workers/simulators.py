@@ -138,10 +138,10 @@ class SeparateSimulators(Simulators):
         rewards, terminated = [0.0] * self.count, [False] * self.count
         finished: dict[int, dict[str, Any]] = {}
         raised: dict[int, Exception] = {}
-        deaths, write, vitals = [], self.buffer.write, self._vitals
+        deaths, instances, write, vitals = [], self._instances, self.buffer.write, self._vitals
         for i, action in enumerate(self._decoder.each(actions)):
             try:
-                observation, reward, terminated[i], truncated, info = self._instances[i].env.step(action)
+                observation, reward, terminated[i], truncated, info = instances[i].env.step(action)
                 write(i, observation, info)
                 rewards[i] = float(reward)
                 if terminated[i] or truncated:

@@ -66,8 +66,11 @@ def open_worker(
 
 def run_worker(assignment: Assignment, index: int, restarts: int, vitals: Vitals) -> None:
     """The body of a worker process."""
-    os.nice(NICENESS)
-    linux.run_in_long_slices()
+    if assignment.site.config.envs_per_worker > 1:
+        os.nice(NICENESS)
+        linux.request_time_slice(0.05)  # to finish a rollout with warm caches and fresh weights
+    else:
+        linux.request_time_slice(0.0005)  # a lone env mostly waits, and its actor must answer at once
     context = zmq.Context()  # never terminated: that would wait for ever on a socket that a stop left open
     with open_worker(assignment, index, restarts, vitals, context) as worker:
         if torch := sys.modules.get("torch"):

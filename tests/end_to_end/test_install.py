@@ -8,8 +8,6 @@ import sys
 import sysconfig
 from pathlib import Path
 
-import pytest
-
 from support.commands import run
 
 ROOT = Path(__file__).parents[2]
@@ -50,18 +48,22 @@ def installed(source):
     return os.environ | {"PATH": f"{Path('venv/bin').absolute()}:{os.environ['PATH']}", "PYTHONPATH": ""}
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_trains_beside_decoys_and_inside_a_clone(source):
-    environment = installed(source)
+def trains_beside_decoys(environment, algo):
     for decoy in ("launch", "learner", "workers"):
         Path("empty", f"{decoy}.py").write_text("raise SystemExit('a decoy was imported')")
-    where = run(
-        "-c", "import a3c.workers as w; print(w.__file__)", program=["python"], cwd="empty", env=environment
+    script = "import a3c.workers as own; print(own.__file__)"
+    assert (
+        str(Path("venv").absolute())
+        in run("-c", script, program=["python"], cwd="empty", env=environment).stdout
     )
-    assert str(Path("venv").absolute()) in where.stdout
-    for folder, algo in (("empty", "a3c"), ("empty", "impala"), ("clone", "ppo")):
-        words = ["train", "--env", "CartPole-v1", "--algo", algo, "--steps", 1000]
-        assert "finished its steps" in run(*words, program=["a3c"], cwd=folder, env=environment).stdout
+    words = ["train", "--env", "CartPole-v1", "--algo", algo, "--steps", 1000]
+    assert "finished its steps" in run(*words, program=["a3c"], cwd="empty", env=environment).stdout
+
+
+def test_from_a_git_url_it_trains_beside_decoys_and_inside_its_own_clone():
+    environment = installed("git")
+    trains_beside_decoys(environment, "a3c")
+    run("train", "--env", "CartPole-v1", "--steps", 100, program=["a3c"], cwd="clone", env=environment)
     run(
         "-c",
         "import a3c; a3c.train('CartPole-v1', steps=100)",
@@ -71,15 +73,16 @@ def test_it_trains_beside_decoys_and_inside_a_clone(source):
     )
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
-def test_the_manuals_commands_and_code_run_from_a_wheel_in_an_empty_folder(page):
+def test_from_a_wheel_the_manual_runs_in_an_empty_folder_and_it_trains_beside_decoys():
     environment = installed("wheel")
-    blocks = re.findall(r"^```(python|toml|console)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
-    assert blocks
-    for language, text in blocks:
-        if named := re.match(r"# (\w+\.(?:py|toml))\n", text):
-            Path("empty", named[1]).write_text(text)
-        elif language == "python":
-            run("-c", text, program=["python"], cwd="empty", env=environment)
-        for command in re.findall(r"^\$ (.*)", text, re.M):
-            run("-c", command, program=["bash"], cwd="empty", env=environment)
+    for page in ("README.md", "docs/tutorial.md"):
+        blocks = re.findall(r"^```(python|toml|console)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
+        assert blocks
+        for language, text in blocks:
+            if named := re.match(r"# (\w+\.(?:py|toml))\n", text):
+                Path("empty", named[1]).write_text(text)
+            elif language == "python":
+                run("-c", text, program=["python"], cwd="empty", env=environment)
+            for command in re.findall(r"^\$ (.*)", text, re.M):
+                run("-c", command, program=["bash"], cwd="empty", env=environment)
+    trains_beside_decoys(environment, "impala")

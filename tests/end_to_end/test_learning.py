@@ -123,7 +123,8 @@ def test_a_native_vector_env_learns():
 @pytest.mark.parametrize("algo", ["ppo", "a2c", "trpo", "acktr"])
 def test_synchronous_runs_with_one_seed_are_bit_identical(algo):
     runs = [
-        a3c.train("CartPole-v1", algo=algo, sync=True, workers=3, steps=5000, seed=seed) for seed in (7, 7, 8)
+        a3c.train("CartPole-v1", algo=algo, sync=True, workers=3, rollout=16, steps=5000, seed=seed)
+        for seed in (7, 7, 8)
     ]
     first, again, other = (a3c.load(finished).policy.network.parameters.tobytes() for finished in runs)
     assert first == again != other

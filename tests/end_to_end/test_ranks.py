@@ -33,6 +33,7 @@ def test_two_ranks_solve_cartpole_through_the_death_of_one(start):
         "127.0.0.1:0",
     ]
     words += ["--steps", "3M", "--target-return", 475, "--checkpoint-every", 0.5, "--run-dir", "run"]
+    words += ["--envs-per-worker", 8, "--rollout", 8, "--batch", 128, "--lr", 4e-3, "--report-every", 0.2]
     Path("brake").touch()
     torchrun = start(
         f"--master-port={free_port()}", "--max-restarts=2", "--no-python", A3C, *words, program=TORCHRUN

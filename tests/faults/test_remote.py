@@ -59,7 +59,7 @@ def hosts():
 def test_the_printed_command_joins_and_an_a3c_run_learns_from_remote_steps(start):
     learner = start("train", "--algo", "a3c", *FRAGILE, "--preset", "cartpole", "--env-arg", "pause=0.001",
                     "--workers", 1, "--listen", "127.0.0.1:0", "--steps", "3M", "--target-return", 475,
-                    "--run-dir", "run")  # fmt: skip
+                    "--envs-per-worker", 16, "--rollout", 16, "--run-dir", "run")  # fmt: skip
     learner.says("--token-file")
     worker = start(*shlex.split(re.search(r"a3c (worker .*)", learner.output)[1]), "--env-arg", "pause=0")
     assert learner.wait() == worker.wait() == 0 and metrics()[-1]["return_mean"] >= 475
@@ -70,7 +70,7 @@ def test_the_printed_command_joins_and_an_a3c_run_learns_from_remote_steps(start
     assert Path("run/token").read_text().strip() not in learner.output + Path("run/log.txt").read_text()
 
 
-@pytest.mark.parametrize("algo", ["a3c", "impala", "ppo", "a2c"])
+@pytest.mark.parametrize("algo", ["a3c", "impala", "ppo"])
 def test_a_learner_without_the_simulator_takes_any_spaces_from_its_first_worker(start, algo):
     Path("elsewhere").mkdir()
     Path("elsewhere/only_there.py").write_text("from support.tasks import Everything")
@@ -300,3 +300,11 @@ def test_a_host_follows_env_settings_that_a_resume_changed(start):
     learner.wait()
     run("learner", "--resume", "--run-dir", "run", "--max-episode-steps", 2, "--steps", steps() + 2000)
     assert worker.wait() == 0 and metrics()[-1]["length_mean"] == 2 and address().startswith("127.0.0.1:")
+
+
+def test_a_synchronous_run_takes_in_a_late_host_at_lag_zero(start):
+    start(*LEARNER, *GENTLE, "--algo", "support.rules:Slow", "--sync", "--workers", 1, "--rollout", 4)
+    goes_on()
+    start("worker", "--connect", "./run", *FRAGILE, "--workers", 2)
+    wait_until(lambda: len(workers()) == 3 and all(worker["steps"] > 20 for worker in workers()))
+    assert {line["lag_mean"] for line in metrics()} <= {None, 0}

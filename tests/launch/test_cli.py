@@ -107,7 +107,8 @@ def test_a_run_directory_records_the_run_and_is_not_overwritten():
         and {"a3c", "numpy", "gymnasium"} <= start["versions"].keys()
     )
     assert start["git_commit"] == run("rev-parse", "HEAD", program=["git"]).stdout.strip()
-    wanted = "steps seconds steps_per_s workers return_mean learning_rate entropy policy_loss value_loss total_loss"
+    wanted = "steps seconds steps_per_s workers return_mean learning_rate entropy"
+    wanted += " policy_loss value_loss total_loss"
     assert all(metrics("my run")[-1][name] is not None for name in wanted.split())
 
     saved = checkpoints("my run")[0].read_bytes()
