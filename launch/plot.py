@@ -59,7 +59,8 @@ def draw(bands: Sequence[Band], metric: str, against: str, path: Path) -> None:
                 band.x, band.ys.min(axis=0), band.ys.max(axis=0), color=line.get_color(), alpha=0.2, lw=0
             )
         axes.set(xlabel=against, ylabel=metric, xlim=(0, None))
-        axes.xaxis.set_major_formatter(import_extra("matplotlib.ticker", "plot").EngFormatter(sep=""))
+        if against == "steps":
+            axes.xaxis.set_major_formatter(import_extra("matplotlib.ticker", "plot").EngFormatter(sep=""))
         axes.grid(alpha=0.3)
         axes.legend(fontsize="small")
         try:
