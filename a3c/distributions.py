@@ -139,7 +139,7 @@ class Gaussian(Distribution):
         return bound * math.atanh(math.log(sigma) / bound)
 
     def sample(self, rng: Noise) -> Array:
-        return self.mean + self.std * rng.standard_normal(size=self.mean.shape).astype(np.float32, copy=False)
+        return self.mean + self.std * np.asarray(rng.standard_normal(size=self.mean.shape), np.float32)
 
     def mode(self) -> Array:
         return self.mean
