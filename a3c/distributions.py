@@ -139,7 +139,8 @@ class Gaussian(Distribution):
         return bound * math.atanh(math.log(sigma) / bound)
 
     def sample(self, rng: Noise) -> Array:
-        return self.mean + self.std * np.asarray(rng.standard_normal(size=self.mean.shape), np.float32)
+        noise = rng.standard_normal(size=self.mean.shape)
+        return np.asarray(self.mean + self.std * noise, np.float32)
 
     def mode(self) -> Array:
         return self.mean
