@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pytest
 from numpy.testing import assert_allclose
 
 from support.commands import A3C, checkpoints, free_port, metrics, wait_until
 
+pytestmark = pytest.mark.system
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
 
 

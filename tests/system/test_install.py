@@ -8,8 +8,11 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import pytest
+
 from support.commands import run
 
+pytestmark = pytest.mark.system
 ROOT = Path(__file__).parents[2]
 
 
