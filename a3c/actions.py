@@ -37,7 +37,7 @@ class ActionDecoder:
         starts = np.cumsum([0, *(leaf.size for leaf in spaces.actions)])
         self.leaves = [LeafDecoder(leaf, int(starts[i])) for i, leaf in enumerate(spaces.actions)]
         first = spaces.actions[0]
-        self._plain_discrete = (first.kind, first.path, first.shape, first.low) == ("discrete", (), (), (0,))
+        self.plain_discrete = (first.kind, first.path, first.shape, first.low) == ("discrete", (), (), (0,))
 
     def batched(self, actions: Array) -> Any:
         """One action for a vector env."""
@@ -45,7 +45,7 @@ class ActionDecoder:
 
     def each(self, actions: Array) -> list[Any]:
         """One action per env."""
-        if self._plain_discrete:
+        if self.plain_discrete:
             return [int(index) for [index] in actions.tolist()]
         parts = {decode.leaf.path: _rows(decode.leaf, decode(actions)) for decode in self.leaves}
         if () in parts:

@@ -1,4 +1,4 @@
-"""The one collector: n steps of a worker's envs, with one forward pass per step for all of them."""
+"""The collector: n steps of a worker's envs, with one forward pass per step for all of them."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from a3c.distributions import NoisePool
 from a3c.policy import NetworkPolicy
 from a3c.rollout import Episode, Rollout
 from a3c.spaces import MASK
-from a3c.workers.simulators import End, Simulators
+from a3c.workers.simulators import End, Ending, Simulators
 from a3c.workers.vitals import Phase, Vitals
 
 
@@ -27,14 +27,24 @@ class Collector:
         self._running_return: Array = np.zeros(simulators.count, np.float32)
 
     def collect(self) -> Rollout:
+        rollout = self._blank()
+        outputs, endings = self._play(rollout)
+        for name, array in self._simulators.buffer.arrays.items():
+            rollout.observations[name][-1] = array
+        _fill_endings(rollout, endings)
+        self._fill_log_probs(rollout, outputs)
+        if self._config.normalize_rewards:
+            self._fill_running_returns(rollout)
+        return rollout
+
+    def take_episodes(self) -> list[Episode]:
+        episodes, self._simulators.episodes = self._simulators.episodes, []
+        return episodes
+
+    def _play(self, rollout: Rollout) -> tuple[Array, list[list[Ending]]]:
+        """Fills observations, actions and rewards. Returns the network's outputs, and each step's endings."""
         policy, current, enter = self.policy, self._simulators.buffer.arrays, self.vitals.enter
-        rollout, outputs = self._blank(), []
-        finals: dict[tuple[int, int], Arrays] = {}
-        flags = {
-            End.TERMINATED: rollout.terminated,
-            End.TRUNCATED: rollout.truncated,
-            End.VOID: rollout.valid,
-        }
+        outputs, endings = [], []
         for t in range(self._config.rollout):
             enter(Phase.INFERENCE)
             for name, array in current.items():
@@ -44,25 +54,12 @@ class Collector:
             rollout.actions[t] = actions = policy.distribution(output, current).sample(self._rng)
             self._state = self._state if state is None else state
             enter(Phase.SIMULATOR)
-            rollout.rewards[t], endings = self._simulators.step(actions)
-            for env, kind, final_observation in endings:
-                flags[kind][t, env] = kind is not End.VOID
-                self._state[env] = 0
-                if final_observation:
-                    finals[env, t] = final_observation
+            rollout.rewards[t], ended = self._simulators.step(actions)
+            endings.append(ended)
+            if ended and self._state.size:
+                self._state[[ending.env for ending in ended]] = 0
         enter(Phase.INFERENCE)
-        for name, array in current.items():
-            rollout.observations[name][-1] = array
-            in_order = [finals[key][name] for key in sorted(finals)]
-            rollout.final_observations[name] = np.array(in_order) if finals else array[:0]
-        self._fill_log_probs(rollout, np.concatenate(outputs))
-        if self._config.normalize_rewards:
-            self._fill_running_returns(rollout)
-        return rollout
-
-    def take_episodes(self) -> list[Episode]:
-        episodes, self._simulators.episodes = self._simulators.episodes, []
-        return episodes
+        return np.concatenate(outputs), endings
 
     def _blank(self) -> Rollout:
         length, envs = grid = self._config.rollout, self._simulators.count
@@ -94,3 +91,16 @@ class Collector:
         decays = np.float32(self._config.gamma) * ~rollout.ends
         for total, reward, decay in zip(rollout.running_returns, rewards, decays, strict=True):
             self._running_return = np.add(self._running_return, reward, out=total) * decay
+
+
+def _fill_endings(rollout: Rollout, endings: list[list[Ending]]) -> None:
+    flags = {End.TERMINATED: rollout.terminated, End.TRUNCATED: rollout.truncated, End.VOID: rollout.valid}
+    finals: dict[tuple[int, int], Arrays] = {}
+    for t, ended in enumerate(endings):
+        for env, kind, final_observation in ended:
+            flags[kind][t, env] = kind is not End.VOID
+            if final_observation:
+                finals[env, t] = final_observation
+    for name, steps in rollout.observations.items():
+        in_order = [finals[key][name] for key in sorted(finals)]
+        rollout.final_observations[name] = np.array(in_order) if finals else steps[0, :0]

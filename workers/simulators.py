@@ -5,7 +5,7 @@ import math
 import numbers
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from enum import Enum
 from typing import Any, NamedTuple
@@ -58,7 +58,7 @@ class Simulators(ABC):
         observation, info = instances[0].reset(draw_seed(rng))
         self.spaces = instances[0].spaces(info)
         self.buffer = ObservationBuffer(self.spaces, self.count)
-        self._decoder = ActionDecoder(self.spaces)
+        self.decoder = ActionDecoder(self.spaces)
         self._begin(0, observation, info)
         for slot in range(1, len(instances)):
             self.restart(slot, draw_seed(rng))
@@ -135,13 +135,36 @@ class SeparateSimulators(Simulators):
     """Ordinary envs, stepped one by one."""
 
     def step(self, actions: Array) -> tuple[list[float], list[Ending]]:
+        return self._advance([instance.env.step for instance in self._instances], self.decoder.each(actions))
+
+    def step_alone(self, action: Any, row: Array) -> tuple[float, list[Ending]]:
+        """`step` for a lone env, with a short cut where nothing happens. `row` is all of its buffer."""
+        try:
+            observation, reward, terminated, truncated, _ = result = self._instances[0].env.step(action)
+            row[...], reward = observation, float(reward)
+            sane = abs(reward) < MAX_REWARD and math.isfinite(np.vdot(row, row))
+            if sane and not (terminated or truncated):
+                self._scores[0] += reward
+                self._clock += 1
+                self._vitals.ticks += 1
+                self._vitals.steps += 1
+                return reward, []
+            outcome = result
+        except Exception as error:
+            outcome = error
+        [reward], endings = self._advance([_replay], [outcome])
+        return reward, endings
+
+    def _advance(
+        self, steps: list[Callable[[Any], Any]], actions: list[Any]
+    ) -> tuple[list[float], list[Ending]]:
         rewards, terminated = [0.0] * self.count, [False] * self.count
         finished: dict[int, dict[str, Any]] = {}
         raised: dict[int, Exception] = {}
-        deaths, instances, write, vitals = [], self._instances, self.buffer.write, self._vitals
-        for i, action in enumerate(self._decoder.each(actions)):
+        deaths, write, vitals = [], self.buffer.write, self._vitals
+        for i, action in enumerate(actions):
             try:
-                observation, reward, terminated[i], truncated, info = instances[i].env.step(action)
+                observation, reward, terminated[i], truncated, info = steps[i](action)
                 write(i, observation, info)
                 rewards[i] = float(reward)
                 if terminated[i] or truncated:
@@ -200,7 +223,7 @@ class NativeSimulators(Simulators):
 
     def _step(self, actions: Array) -> tuple[list[float], list[Ending]]:
         observations, raw, terminated, truncated, info = self._instances[0].env.step(
-            self._decoder.batched(actions)
+            self.decoder.batched(actions)
         )
         rewards = np.asarray(raw, float).tolist()
         ended = np.flatnonzero(np.logical_or(terminated, truncated)).tolist()
@@ -267,6 +290,12 @@ def open_simulators(
             for instance in instances:
                 stack.callback(instance.close)
                 stack.callback(vitals.enter, Phase.CLOSING)
+
+
+def _replay(outcome: Any) -> Any:
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 def _explained(error: Exception) -> Exception:

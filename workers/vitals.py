@@ -47,6 +47,11 @@ class Vitals(ctypes.Structure):
             self.seconds[self.phase] += now - self.since
         self.phase, self.since = phase, now
 
+    def move(self, seconds: float, source: Phase, target: Phase) -> None:
+        """Rebook time, for a loop that cannot afford to `enter` each phase."""
+        self.seconds[source] -= seconds
+        self.seconds[target] += seconds
+
     def time_spent(self) -> tuple[float, float, float, float]:
         """Seconds in the simulator, inference, learning and waiting, up to this moment."""
         seconds = list(self.seconds)

@@ -15,10 +15,10 @@ from a3c.policy import NetworkPolicy
 from a3c.spaces import Spaces
 from a3c.workers import linux
 from a3c.workers.actor import Actor
-from a3c.workers.collector import Collector
 from a3c.workers.hogwild import Hogwild
 from a3c.workers.instance import Site, seed_globals
 from a3c.workers.simulators import open_simulators
+from a3c.workers.solo import collector_for
 from a3c.workers.uplink import Uplink
 from a3c.workers.vitals import Phase, Vitals
 
@@ -57,7 +57,7 @@ def open_worker(
     ):
         if difference := simulators.spaces.difference(assignment.spaces):
             raise UsageError(f"worker {index} has another env than the run: {difference}")
-        collector = Collector(config, policy, simulators, rng, vitals)
+        collector = collector_for(config, policy, simulators, rng, vitals)
         if assignment.shared:
             yield Hogwild(config, collector, uplink, assignment.shared)
         else:

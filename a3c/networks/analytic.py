@@ -21,6 +21,8 @@ from a3c.networks.base import (
 )
 from a3c.spaces import Leaf
 
+SATURATING = 32.0  # its tanh is exactly 1
+
 
 class Tower:
     """Dense layers with tanh between them, on views of the flat parameters."""
@@ -44,6 +46,15 @@ class Tower:
             x += bias
             activations.append(x)
         return activations
+
+    def folded(self) -> list[Array]:
+        """Each layer as one matrix, for inputs that end in a 1. Each hidden layer passes that 1 on."""
+        matrices = []
+        for weight, bias in self._layers:
+            matrix = np.zeros((weight.shape[1] + 1, len(bias) + 1), np.float32)
+            matrix[:-1, :-1], matrix[-1, :-1], matrix[-1, -1] = weight.T, bias, SATURATING
+            matrices.append(matrix)
+        return [*matrices[:-1], matrices[-1][:, :-1]]
 
     def backward(self, activations: list[Array], gradient: Array) -> dict[str, tuple[Array, Array]]:
         """Each layer's input, and the gradient of its output."""
@@ -90,6 +101,13 @@ class AnalyticNetwork(Network):
 
     def act(self, inputs: Arrays, state: Array | None) -> tuple[Array, Array | None]:
         return self._with_sigma(self._policy.forward(_join(inputs))[-1]), state
+
+    def folded_policy(self) -> list[Array]:
+        """`act` as nothing but products with tanh between them, on inputs that end in a 1."""
+        *hidden, last = self._policy.folded()
+        sigma = np.zeros((len(last), self._head.free), np.float32)
+        sigma[-1] = self._named.get("log_sigma", 0)
+        return [*hidden, np.hstack([last, sigma])]
 
     def forward(self, inputs: Arrays, memory: Memory | None = None, *, gradient: bool = True) -> Forward:
         x = _join(inputs)

@@ -7,9 +7,9 @@ import numpy as np
 
 from a3c.config import Config
 from a3c.policy import NetworkPolicy
-from a3c.workers.collector import Collector
 from a3c.workers.instance import Site
 from a3c.workers.simulators import open_simulators
+from a3c.workers.solo import collector_for
 from a3c.workers.vitals import Vitals
 
 
@@ -20,7 +20,7 @@ def collecting(env, **settings):
     rng, vitals = np.random.default_rng(0), Vitals()
     with open_simulators(Site(config, Path.cwd()), config.envs_per_worker, 0, rng, vitals) as simulators:
         policy = shaken(NetworkPolicy(config, simulators.spaces))
-        yield config, Collector(config, policy, simulators, rng, vitals), simulators
+        yield config, collector_for(config, policy, simulators, rng, vitals), simulators
 
 
 def shaken(policy, scale=0.1, seed=1):
