@@ -45,20 +45,6 @@ class Meter(gym.Wrapper):
         return result
 
 
-class VectorMeter(gym.vector.VectorWrapper):
-    """Counts the steps of a vector env, less those that a copy spends on its reset."""
-
-    def reset(self, **kwargs: Any) -> Any:
-        (_, self._steps), self._resetting = files_of(os.getpid()), 0
-        return self.env.reset(**kwargs)
-
-    def step(self, actions: Any) -> Any:
-        result = self.env.step(actions)
-        self._steps[0] += self.num_envs - self._resetting
-        self._resetting = int((result[2] | result[3]).sum())
-        return result
-
-
 class Uneven(gym.Wrapper):
     """Waits like an external simulator: one step in ten takes ten times as long."""
 

@@ -19,10 +19,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from race import race
-from suite import COLUMNS, spread
+from suite import spread
 
 A3C = str(Path(sys.executable).with_name("a3c"))
 HOSTS, WORKERS_EACH, ONE_WAY_SECONDS = 3, 5, 0.05
+COLUMNS = ("seconds", "steps", "steps_per_s", "startup_s", "pss_mb")
 LEARNER_ADDRESS = "10.77.0.1"
 TUNSETIFF, IFF_TUN_NO_PI = 0x400454CA, 0x1001
 

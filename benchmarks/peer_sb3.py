@@ -9,6 +9,7 @@ from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 # After the RL Baselines3 Zoo's tuned values, without its schedules: (envs, normalise, settings).
+# MuJoCo gets the defaults, because that contest is for time and the Zoo's larger networks are slower.
 TUNED = {
     ("a2c", "CartPole"): (8, False, {"ent_coef": 0.0}),
     ("a2c", "Acrobot"): (16, True, {"ent_coef": 0.0}),

@@ -6,16 +6,19 @@ The command is stopped at the time limit, or once the mean return of the last ``
 episodes reaches the target. Turn the trainer's own evaluation off: its episodes would count.
 Prints one JSON object:
 
-    startup_s        launch to the first step
-    steps_per_s      environment steps per second after the first fifth of the run
-    seconds, steps   launch to the target, start-up included; null where it was not reached
-    final_return     mean of the last window
-    pss_mb           peak proportional memory of the command's process tree
+    startup_s             launch to the first step
+    steps_per_s           environment steps per second after the first fifth of the run
+    seconds, steps        launch to the target, start-up included; null where it was not reached
+    total_s, total_steps  launch to the last step
+    final_return          mean of the last window
+    pss_mb                peak proportional memory of the command's process tree
 """
 
 import argparse
 import contextlib
+import itertools
 import json
+import math
 import os
 import signal
 import statistics
@@ -24,9 +27,11 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 Episode = tuple[float, float]  # finish time, return
 TICK_S = 0.25
+CURVE_POINTS = 400
 
 
 def read_episodes(folder: Path) -> list[Episode]:
@@ -38,12 +43,12 @@ def read_steps(folder: Path) -> int:
     return sum(int.from_bytes(file.read_bytes(), sys.byteorder) for file in folder.glob("*.steps"))
 
 
-def first_reaching(episodes: list[Episode], target: float, window: int) -> int | None:
+def first_reaching(episodes: list[Episode], target: float, window: int) -> float | None:
     total = 0.0
-    for i, (_, score) in enumerate(episodes):
+    for i, (at, score) in enumerate(episodes):
         total += score - (episodes[i - window][1] if i >= window else 0.0)
         if i + 1 >= window and total / window >= target:
-            return i
+            return at
     return None
 
 
@@ -65,51 +70,77 @@ def stop(process: subprocess.Popen[bytes]) -> None:
             process.wait(5)
 
 
-def race(command: list[str], seconds: float, target: float, window: int = 100) -> dict[str, float | None]:
+def race(
+    command: list[str], seconds: float, target: float = math.inf, window: int = 100, *, to_end: bool = False
+) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as name, tempfile.TemporaryFile() as output:
-        folder = Path(name)
-        path = os.pathsep.join(
-            filter(None, [str(Path(__file__).resolve().parent), os.environ.get("PYTHONPATH")])
-        )
+        folder, here = Path(name), str(Path(__file__).resolve().parent)
+        path = os.pathsep.join(filter(None, [here, os.environ.get("PYTHONPATH")]))
         env = os.environ | {"METER_DIR": name, "PYTHONPATH": path}
         start, pss = time.time(), 0.0
         process = subprocess.Popen(command, env=env, stdout=output, stderr=output, start_new_session=True)
-        counts: list[tuple[float, int]] = []
-        while time.time() - start < seconds and process.poll() is None:
-            time.sleep(TICK_S)
-            if steps := read_steps(folder):
-                counts.append((time.time(), steps))
-            if len(counts) % 8 == 7:  # the costly readings, seldom: they take CPU from the trainer
-                pss = max(pss, tree_pss_mb(process.pid))
-                if (
-                    target < float("inf")
-                    and first_reaching(read_episodes(folder), target, window) is not None
-                ):
+        counts = [(start, 0)]
+        try:
+            for tick in itertools.count(1):
+                time.sleep(TICK_S)
+                if (steps := read_steps(folder)) > counts[-1][1]:
+                    counts.append((time.time(), steps))
+                if time.time() - start >= seconds or process.poll() is not None:
                     break
-        episodes = read_episodes(folder)
-        stop(process)
-        if len(counts) < 3:
+                if tick % 8 == 0:  # the costly readings, seldom: they take CPU from the trainer
+                    pss = max(pss, tree_pss_mb(process.pid))
+                    if (
+                        not to_end
+                        and target < math.inf
+                        and first_reaching(read_episodes(folder), target, window)
+                    ):
+                        break
+            episodes, failed = read_episodes(folder), process.returncode
+        finally:
+            stop(process)
+        if failed or len(counts) < 4:
             output.seek(0)
-            raise SystemExit(output.read().decode(errors="replace")[-3000:] + "\ntoo short a run to measure")
+            cause = f"the command failed with status {failed}" if failed else "too short a run to measure"
+            raise SystemExit(f"{output.read().decode(errors='replace')[-3000:]}\n{cause}")
+    return summarize(counts, episodes, target, window) | {"pss_mb": round(pss)}
 
-    (since, before), (until, after) = counts[len(counts) // 5], counts[-1]
-    hit = first_reaching(episodes, target, window)
-    reached = None if hit is None else episodes[hit][0]
+
+def summarize(
+    counts: list[tuple[float, int]], episodes: list[Episode], target: float, window: int
+) -> dict[str, Any]:
+    """`counts` are readings of time and steps, of which the first is the launch."""
+    (start, _), *counts = counts
+    # The last reading may include time after the last step.
+    (since, before), (until, after) = counts[len(counts) // 5], counts[-2]
+    reached = first_reaching(episodes, target, window)
+    marks = range(len(episodes), 0, -max(1, len(episodes) // CURVE_POINTS))[::-1]
+    curve = [
+        (round(episodes[n - 1][0] - start, 2), round(mean_return(episodes[max(0, n - window) : n]), 1))
+        for n in marks
+    ]
     return {
         "startup_s": round(counts[0][0] - start, 1),
         "steps_per_s": round((after - before) / (until - since)),
         "seconds": reached and round(reached - start, 1),
-        "steps": reached and next((steps for at, steps in counts if at >= reached), after),
-        "final_return": round(statistics.fmean(s for _, s in episodes[-window:]), 1) if episodes else None,
-        "pss_mb": round(pss),
+        "steps": reached and next((steps for at, steps in counts if at >= reached), counts[-1][1]),
+        "total_s": round(counts[-1][0] - start, 1),
+        "total_steps": counts[-1][1],
+        "final_return": curve[-1][1] if curve else None,
+        "curve": curve,
     }
+
+
+def mean_return(episodes: list[Episode]) -> float:
+    return statistics.fmean(score for _, score in episodes)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seconds", type=float, default=60)
-    parser.add_argument("--target", type=float, default=float("inf"))
+    parser.add_argument("--target", type=float, default=math.inf)
     parser.add_argument("--window", type=int, default=100)
+    parser.add_argument("--to-end", action="store_true", help="go on past the target")
     parser.add_argument("command", nargs="+")
     args = parser.parse_args()
-    print(json.dumps(race(args.command, args.seconds, args.target, args.window)))
+    result = race(args.command, args.seconds, args.target, args.window, to_end=args.to_end)
+    print(json.dumps({name: value for name, value in result.items() if name != "curve"}))

@@ -1,109 +1,58 @@
-"""Races a3c against its peer and the no-learning limit, taking turns, and prints medians and ranges."""
+"""Races a3c against its peers and the no-learning limit, taking turns, and prints medians and ranges.
+
+With no contest named, it runs the quick form: CartPole, one seed, and at most 90 s a run.
+"""
 
 import argparse
+import json
 import math
 import shlex
 import statistics
-import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from contests import CONTESTS, LIMIT, Contest, Entrant
+from peers import ROOT, python_of
 from race import race
 
-HERE = Path(__file__).resolve().parent
-PEER = HERE.parent / "build/peers/sb3"
-PEER_PACKAGES = (
-    "stable-baselines3",
-    "torch",
-    "gymnasium",
-    "box2d",
-    "pygame-ce",
-    "ale-py",
-    "opencv-python-headless",
-)
-LIMIT_SECONDS = 8
-COLUMNS = ("seconds", "steps", "steps_per_s", "startup_s", "pss_mb")
+Runs = dict[str, list[dict[str, Any]]]
+RESULTS = ROOT / "build/benchmarks"
+QUICK_SECONDS = 90
+COLUMNS = ("seconds", "steps", "steps_per_s", "of_limit", "final_return", "total_s", "startup_s", "pss_mb")
 
 
-@dataclass(frozen=True)
-class Contest:
-    entrants: dict[str, str]
-    seeds: int
-    seconds: float
-    target: float = math.inf
-
-
-def ours(env: str, flags: str) -> str:
-    return f"{{a3c}} train --env {env} --seed {{seed}} --run-dir {{folder}} {flags}"
-
-
-def against_ppo(env: str, envs: str, limit: str = "", **flags: str) -> dict[str, str]:
-    return {
-        **{name.replace("_", " "): ours(f"metered:{env}", own) for name, own in flags.items()},
-        "SB3 PPO": f"{{peer}} {{here}}/peer_sb3.py ppo {env} {{seed}} {envs}",
-        "limit": f"{{python}} {{here}}/limit.py {env} {limit}",
-    }
-
-
-CONTESTS = {
-    "cartpole": Contest(
-        against_ppo(
-            "Metered-CartPole-v1",
-            "",
-            A3C_with_16_workers="--preset cartpole --algo a3c --workers 16",
-            IMPALA="--preset cartpole --algo impala",
-            PPO="--preset cartpole",
-        ),
-        seeds=5,
-        seconds=120,
-        target=475,
-    ),
-    "uneven": Contest(
-        against_ppo(
-            "Uneven-CartPole-v1", "16", "16", PPO="--preset cartpole --workers 16 --envs-per-worker 1"
-        ),
-        3,
-        600,
-        475,
-    ),
-    "lunarlander": Contest(
-        against_ppo("Metered-LunarLander-v3", "", PPO="--preset lunarlander"), 3, 600, 200
-    ),
-    "pong": Contest(
-        {
-            "IMPALA": ours("PongNoFrameskip-v4", "--algo impala --wrapper metered:VectorMeter"),
-            "SB3 A2C": "{peer} {here}/peer_sb3_pong.py {seed}",
-        },
-        seeds=3,
-        seconds=40,
-    ),
-}
-
-
-def install_peer() -> None:
-    if not (PEER / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", PEER], check=True)
-        pins = HERE.parent / "constraints.txt"
-        subprocess.run([PEER / "bin/pip", "install", "--quiet", "-c", pins, *PEER_PACKAGES], check=True)
-        (PEER / "installed").touch()
-
-
-def run_once(contest: Contest, name: str, seed: int) -> dict[str, float | None]:
+def run_once(entrant: Entrant, python: Path, seed: int, target: float, cap: float) -> dict[str, Any]:
+    seconds = min(entrant.seconds, cap)
     with tempfile.TemporaryDirectory() as folder:
-        fields = {"a3c": Path(sys.executable).with_name("a3c"), "python": sys.executable, "here": HERE}
-        fields |= {"peer": PEER / "bin/python", "seed": seed, "folder": folder}
-        command = [word.format(**fields) for word in shlex.split(contest.entrants[name])]
-        result = (
-            race(command, LIMIT_SECONDS, math.inf)
-            if name == "limit"
-            else race(command, contest.seconds, contest.target)
-        )
-    if name != "limit" and contest.target < math.inf and result["seconds"] is None:
-        result["seconds"] = contest.seconds  # a run that misses the target counts as the whole time
-    print(f"{name}, seed {seed}: {result}", file=sys.stderr, flush=True)
-    return result
+        fields = {"here": ROOT / "benchmarks", "seed": seed, "folder": folder}
+        words = [word.format(**fields) for word in shlex.split(entrant.command)]
+        result = race([str(python), *words], seconds, target, to_end=entrant.to_end)
+    missed = target < math.inf and result["seconds"] is None
+    return result | {"missed": missed, "seconds": seconds if missed else result["seconds"]}
+
+
+def hold(contest: Contest, names: list[str], seeds: int, cap: float) -> Runs:
+    entrants = {name: contest.entrants[name] for name in names}
+    pythons = {name: python_of(e.peer) if e.peer else Path(sys.executable) for name, e in entrants.items()}
+    runs: Runs = {name: [] for name in names}
+    for seed in range(1, seeds + 1):
+        turn = {}
+        for name, entrant in entrants.items():
+            if seed <= entrant.seeds:
+                target = math.inf if name == LIMIT else contest.target
+                turn[name] = result = run_once(entrant, pythons[name], seed, target, cap)
+                print(
+                    f"{name}, seed {seed}:",
+                    *(f"{c}={result[c]}" for c in COLUMNS if c in result),
+                    file=sys.stderr,
+                )
+        for name, result in turn.items():
+            if LIMIT in turn:  # of the same turn, because a shared machine's speed drifts
+                result["of_limit"] = round(100 * result["steps_per_s"] / turn[LIMIT]["steps_per_s"], 1)
+            runs[name].append(result)
+    return runs
 
 
 def spread(values: list[float | None]) -> str:
@@ -113,29 +62,37 @@ def spread(values: list[float | None]) -> str:
     return median if low == high else f"{median} ({low} to {high})"
 
 
+def table(title: str, runs: Runs) -> str:
+    rows = [[title, "missed", *COLUMNS], ["---"] * (len(COLUMNS) + 2)]
+    for name, own in runs.items():
+        missed = f"{sum(run['missed'] for run in own)} of {len(own)}"
+        rows.append([name, missed, *(spread([run.get(column) for run in own]) for column in COLUMNS)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "contests", nargs="*", default=["cartpole"], help=f"of {', '.join(CONTESTS)} (cartpole)"
-    )
+    parser.add_argument("contests", nargs="*", help=f"all, or some of {', '.join(CONTESTS)}")
     parser.add_argument("--seeds", type=int, help="in place of each contest's own number")
     parser.add_argument("--without", action="append", default=[], metavar="ENTRANT")
     arguments = parser.parse_args()
-    if strangers := set(arguments.contests) - CONTESTS.keys():
+    quick = not arguments.contests
+    titles = list(CONTESTS) if arguments.contests == ["all"] else arguments.contests or ["cartpole"]
+    if strangers := set(titles) - CONTESTS.keys():
         parser.error(f"no such contest: {', '.join(strangers)}")
-    install_peer()
-    for title in arguments.contests:
+    known = sorted({name for title in titles for name in CONTESTS[title].entrants})
+    if strangers := set(arguments.without) - set(known):
+        parser.error(f"no such entrant: {'; '.join(strangers)}. There are: {'; '.join(known)}")
+    if arguments.seeds is not None and arguments.seeds < 1:
+        parser.error("--seeds must be at least 1")
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    for title in titles:
         contest = CONTESTS[title]
-        results = {name: [] for name in contest.entrants if name not in arguments.without}
-        for seed in range(1, (arguments.seeds or contest.seeds) + 1):
-            for name, own in results.items():
-                own.append(run_once(contest, name, seed))
-        print(f"\n| {title} | {' | '.join(COLUMNS)} |\n{'|---' * (len(COLUMNS) + 1)}|")
-        for name, own in results.items():
-            print(
-                f"| {name} | {' | '.join(spread([run[column] for run in own]) for column in COLUMNS)} |",
-                flush=True,
-            )
+        names = [name for name in contest.entrants if name not in arguments.without]
+        seeds = arguments.seeds or (1 if quick else contest.seeds)
+        runs = hold(contest, names, seeds, QUICK_SECONDS if quick else math.inf)
+        (RESULTS / f"{title}.json").write_text(json.dumps(runs))
+        print(f"\n{table(title, runs)}\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -174,6 +174,12 @@ def vector_counter(num_envs, mode="NextStep"):
     return gym.vector.SyncVectorEnv(makers, autoreset_mode=gym.vector.AutoresetMode(mode))
 
 
+def slow_vector(num_envs):
+    from metered import Uneven  # on the path only under race.py
+
+    return gym.vector.SyncVectorEnv([lambda: Uneven(Counter())] * num_envs)
+
+
 def vector_masked(num_envs):
     return gym.vector.SyncVectorEnv([Masked] * num_envs)
 

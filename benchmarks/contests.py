@@ -1,0 +1,117 @@
+"""Who races whom, on which env, and to what score."""
+
+import math
+from dataclasses import dataclass
+
+PEER_SECONDS = 600  # a run that has not reached the target by then counts as this long
+LIMIT = "limit"
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """`command` may use {seed}, {folder} and {here}. It runs under the peer's Python, or else under ours."""
+
+    command: str
+    peer: str | None = None
+    seconds: float = PEER_SECONDS
+    to_end: bool = False  # goes on past the target, to show that it holds its score
+    seeds: float = math.inf  # the most that it is worth the wait
+
+
+@dataclass(frozen=True)
+class Contest:
+    entrants: dict[str, Entrant]
+    target: float = math.inf
+    seeds: int = 3
+
+
+def ours(env: str, flags: str, *, to_end: bool = True, seconds: float = PEER_SECONDS) -> Entrant:
+    command = f"-m a3c train --env {env} --seed {{seed}} --run-dir {{folder}} {flags}"
+    return Entrant(command, seconds=seconds, to_end=to_end)
+
+
+def algorithms(env: str, flags: str, *names: str, to_end: bool = True) -> dict[str, Entrant]:
+    return {name: ours(f"metered:{env}", f"--algo {name.lower()} {flags}", to_end=to_end) for name in names}
+
+
+def sb3(algo: str, env: str, envs: str = "", seeds: float = math.inf) -> Entrant:
+    return Entrant(f"{{here}}/peer_sb3.py {algo} {env} {{seed}} {envs}", "sb3", seeds=seeds)
+
+
+def limit(env: str, processes: str = "") -> dict[str, Entrant]:
+    return {LIMIT: Entrant(f"{{here}}/limit.py {env} {processes}", seconds=8)}
+
+
+def uneven(workers: int, flags: str = "") -> dict[str, Entrant]:
+    env, flags = "Uneven-CartPole-v1", f"--preset cartpole --workers {workers} --envs-per-worker 1 {flags}"
+    return algorithms(env, flags, "IMPALA", "PPO", to_end=False) | limit(env, str(workers))
+
+
+def mujoco(env: str, *names: str) -> dict[str, Entrant]:
+    peer = Entrant(f"{{here}}/peer_sb3.py ppo {env} {{seed}}", "sb3", to_end=True, seeds=1)
+    return algorithms(env, "--preset mujoco --steps 1M", *names) | limit(env) | {"SB3 PPO": peer}
+
+
+CARTPOLE, ACROBOT, LANDER = "Metered-CartPole-v1", "Metered-Acrobot-v1", "Metered-LunarLander-v3"
+VECTOR_METER = "--wrapper metered_vector:VectorMeter"
+
+CONTESTS = {
+    "cartpole": Contest(
+        algorithms(CARTPOLE, "--preset cartpole", "IMPALA", "PPO")
+        | {"A3C, 16 workers": ours(f"metered:{CARTPOLE}", "--preset cartpole --algo a3c --workers 16")}
+        | limit(CARTPOLE)
+        | {
+            "SB3 PPO": sb3("ppo", CARTPOLE),
+            "SB3 A2C": sb3("a2c", CARTPOLE),
+            "Sample Factory": Entrant(
+                f"{{here}}/peer_sample_factory.py {CARTPOLE} {{seed}} {{folder}}", "sample_factory"
+            ),
+            "RLlib PPO": Entrant(f"{{here}}/peer_rllib.py ppo {CARTPOLE} {{seed}}", "rllib", seeds=1),
+        },
+        target=475,
+    ),
+    "native": Contest(
+        {
+            "IMPALA, native": ours(
+                "CartPole-v1", f"--algo impala --vector --envs-per-worker 512 --steps 5M {VECTOR_METER}"
+            ),
+            "IMPALA, one by one": ours(f"metered:{CARTPOLE}", "--preset cartpole --algo impala"),
+        },
+        target=475,
+    ),
+    "acrobot": Contest(
+        algorithms(ACROBOT, "--preset acrobot", "IMPALA", "PPO", "A3C")
+        | limit(ACROBOT)
+        | {"SB3 PPO": sb3("ppo", ACROBOT)},
+        target=-100,
+    ),
+    "lunarlander": Contest(
+        algorithms(LANDER, "--preset lunarlander", "PPO")
+        | limit(LANDER)
+        | {"SB3 PPO": sb3("ppo", LANDER, seeds=1)},
+        target=200,
+    ),
+    "pendulum": Contest(algorithms("Metered-Pendulum-v1", "--preset pendulum", "PPO"), target=-200),
+    "uneven": Contest(uneven(16) | {"SB3 PPO": sb3("ppo", "Uneven-CartPole-v1", "16", seeds=1)}, target=475),
+    "uneven-64": Contest(uneven(64), target=475),
+    # The targets are CleanRL's published PPO returns on v4, after 1M steps.
+    "halfcheetah": Contest(mujoco("Metered-HalfCheetah-v5", "PPO", "IMPALA", "A3C"), target=1443),
+    "hopper": Contest(mujoco("Metered-Hopper-v5", "PPO"), target=2383),
+    "memory": Contest(
+        {
+            f"{algo}, {workers} workers, {steps} steps": ours(
+                f"metered:{CARTPOLE}",
+                f"--preset cartpole --algo {algo.lower()} --workers {workers} --steps {steps}",
+            )
+            for algo in ("IMPALA", "A3C")
+            for workers, steps in ((2, "400k"), (2, "4M"), (20, "400k"))
+        },
+        seeds=1,
+    ),
+    "pong": Contest(
+        {
+            "IMPALA": ours("PongNoFrameskip-v4", f"--algo impala --network cnn {VECTOR_METER}", seconds=40),
+            "SB3 A2C": Entrant("{here}/peer_sb3_pong.py {seed}", "sb3", seconds=40),
+        }
+    ),
+}
