@@ -10,12 +10,16 @@ export RUN_WORKERS := $(value WORKERS)
 WORKER_FLAGS := $(if $(WORKERS),--workers "$$RUN_WORKERS")
 TRAIN_FLAGS := --env "$$RUN_ENV" $(if $(STEPS),--steps "$$RUN_STEPS") $(WORKER_FLAGS)
 
-.PHONY: install run-a3c run-impala run-ppo run-learner attach test test-system lint bench
+.PHONY: install run-a3c run-impala run-ppo run-pong run-learner attach test test-system lint bench
 
 install: .venv/.dev
 
 run-a3c run-impala run-ppo: run-%: .venv/.core
 	@$(BIN)/a3c train --algo $* $(TRAIN_FLAGS) --final-eval $(ARGS)
+
+run-pong: .venv/.atari
+	@$(BIN)/a3c train --env PongNoFrameskip-v4 $(WORKER_FLAGS) --target-return 18 --time-limit 60m \
+		--final-eval --eval-episodes 20 $(ARGS)
 
 run-learner: .venv/.core
 	@$(BIN)/a3c learner $(TRAIN_FLAGS) $(ARGS)
@@ -39,7 +43,7 @@ lint: .venv/.dev
 	@cd build/typing/a3c && ln -s ../../../a3c/* ../../../workers ../../../learner ../../../launch .
 	cd build/typing && ../../$(BIN)/mypy --config-file ../../setup.cfg --cache-dir ../../.mypy_cache -p a3c
 
-bench: .venv/.dev
+bench: .venv/.bench
 	$(BIN)/python benchmarks/suite.py $(ARGS)
 
 .venv/.core: setup.cfg constraints.txt
@@ -48,8 +52,16 @@ bench: .venv/.dev
 	@$(BIN)/python -m compileall -q a3c workers learner launch
 	@touch $@
 
+.venv/.atari: .venv/.core
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[atari,video]'
+	@touch $@
+
 .venv/.dev: .venv/.core
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,atari,box2d,plot,video,export]'
+	@touch $@
+
+.venv/.bench: .venv/.core
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[atari,box2d,mujoco,plot]'
 	@touch $@
 
 .venv/.system: .venv/.dev

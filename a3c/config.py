@@ -11,7 +11,7 @@ from a3c import values
 from a3c.errors import UsageError, unknown
 
 ALGORITHMS = ("ppo", "impala", "a3c", "a2c", "trpo", "acktr")
-NETWORKS = ("auto", "mlp", "linear", "cnn", "cnn-small", "resnet")
+NETWORKS = ("auto", "mlp", "linear", "cnn", "cnn-small", "cnn-fast", "resnet")
 CODE_FLAGS = {"env": "--env", "model": "--model", "wrappers": "--wrapper"}
 T = TypeVar("T")
 
@@ -237,6 +237,14 @@ class Config(
         """Whether actors need torch whatever the env's spaces turn out to be."""
         analytic = self.network in ("auto", "mlp", "linear") and self.recurrent == "none"
         return not analytic or bool(self.model) or self.backend == "torch"
+
+    @property
+    def uses_fast_cnn(self) -> bool:
+        return self.network == "cnn-fast" and not self.model
+
+    @property
+    def standardizes_images(self) -> bool:
+        return self.uses_fast_cnn and self.normalize_observations
 
     def progress(self, steps: int, seconds: float) -> float:
         """The share of the run that is done, by whichever limit is nearer."""

@@ -15,10 +15,12 @@ from gymnasium.vector import VectorEnv
 from a3c import references
 from a3c.config import Config
 from a3c.errors import UsageError, import_extra, missing_extra, unknown
+from a3c.filming import FULL_SCREEN, FilmedAtari
 
 AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
 Role = Literal["training", "evaluation"]
 EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
+FAST_FRAME_SIDE = 42
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def _find(name: str) -> gym.envs.registration.EnvSpec | Callable[..., Any]:
 
 def _from_spec(spec: gym.envs.registration.EnvSpec, config: Config, offers: Offers) -> AnyEnv:
     if config.atari:
-        return _limited(_atari(spec, config, offers.num_envs), config)
+        return _limited(_atari(spec, config, offers), config)
     entry_point = spec.vector_entry_point if config.vector else spec.entry_point
     if entry_point is None:
         raise UsageError(
@@ -98,15 +100,18 @@ def _from_spec(spec: gym.envs.registration.EnvSpec, config: Config, offers: Offe
         raise UsageError(f"{spec.id} cannot be built here: {error}") from error
 
 
-def _atari(spec: gym.envs.registration.EnvSpec, config: Config, count: int) -> AnyEnv:
+def _atari(spec: gym.envs.registration.EnvSpec, config: Config, offers: Offers) -> AnyEnv:
     """ALE's own preprocessing, with raw rewards and whole games: learning clips and counts lives itself."""
     if "game" not in spec.kwargs:
         raise UsageError(f"Atari preprocessing needs an Atari id such as ALE/Pong-v5, not {spec.id}")
     creator = import_extra("ale_py.vector_env", "atari").AtariVectorEnv
     arguments = {name: value for name, value in spec.kwargs.items() if name != "frameskip"}
-    arguments |= {"num_envs": count, "num_threads": 1, "reward_clipping": False} | config.env_args
+    if config.uses_fast_cnn:
+        arguments |= {"img_height": FAST_FRAME_SIDE, "img_width": FAST_FRAME_SIDE}
+    arguments |= {"num_envs": offers.num_envs, "num_threads": 1, "reward_clipping": False} | config.env_args
     _check_arguments(creator, config, arguments)
-    return creator(**arguments)  # type: ignore[no-any-return]
+    env: VectorEnv[Any, Any, Any] = creator(**arguments)
+    return FilmedAtari(env, creator(**arguments | FULL_SCREEN)) if offers.render_mode else env
 
 
 def _arguments(

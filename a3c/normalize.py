@@ -9,6 +9,7 @@ from a3c.rollout import Rollout
 from a3c.spaces import Leaf, Spaces
 
 OBSERVATION_CLIP = 10.0
+PIXEL_NOISE = 1 / 32  # of the range; added to a pixel's deviation, which is 0 wherever nothing has moved yet
 COUNT, MEAN, VARIANCE = range(3)
 
 
@@ -40,12 +41,15 @@ def plausible(moments: Array) -> bool:
 class Normalizer:
     """Prepares observations for a network and scales rewards, by statistics that change only in `load`.
 
-    The statistics have a column per element of the vector leaves, and a last one for the discounted return.
+    The statistics have a column per element of the tracked leaves, and a last one for the discounted return.
     """
 
-    def __init__(self, spaces: Spaces, *, observations: bool = False, rewards: bool = False) -> None:
+    def __init__(
+        self, spaces: Spaces, *, observations: bool = False, rewards: bool = False, images: bool = False
+    ) -> None:
         self._leaves = {leaf.name: leaf for leaf in spaces.observations}
-        self._tracked = [leaf for leaf in spaces.observations if observations and leaf.kind == "vector"]
+        wanted = {"vector": observations, "image": images}
+        self._tracked = [leaf for leaf in spaces.observations if wanted.get(leaf.kind)]
         self._scales_rewards = rewards
         self.load(np.zeros((3, sum(leaf.size for leaf in self._tracked) + 1)))
 
@@ -53,12 +57,13 @@ class Normalizer:
         self.statistics = statistics
         seen = statistics[COUNT, -1] > 1
         mean, variance = statistics[MEAN], statistics[VARIANCE]
-        inverse = 1 / np.sqrt(variance + 1e-8) if seen else np.ones_like(variance)
         self.affine: dict[str, tuple[Array, Array]] = {}
         start = 0
         for leaf in self._tracked:
             own, dtype = slice(start, start + leaf.size), np.promote_types(leaf.dtype, np.float32)
-            self.affine[leaf.name] = mean[own].astype(dtype), inverse[own].astype(dtype)
+            unit, floor = (leaf.high[0], PIXEL_NOISE * leaf.high[0]) if leaf.kind == "image" else (1, 1e-4)
+            deviation = np.sqrt(variance[own] + floor**2) if seen else np.full(leaf.size, unit)
+            self.affine[leaf.name] = mean[own].astype(dtype), (1 / deviation).astype(dtype)
             start += leaf.size
         # The mean's share keeps the scale sane when the return hardly varies.
         spread = math.sqrt(variance[-1] + 0.01 * mean[-1] ** 2)
@@ -72,20 +77,21 @@ class Normalizer:
         return moments_of(samples if valid.all() else samples[valid])
 
     def inputs(self, observations: Arrays) -> Arrays:
-        """Float32 `[N, width]` for vectors and one-hot discrete values. Images stay as they are."""
+        """Float32 `[N, width]` for vectors and one-hot discrete values. Images keep their shape."""
         return {name: self._input(name, leaf, observations[name]) for name, leaf in self._leaves.items()}
 
     def _input(self, name: str, leaf: Leaf, batch: Array) -> Array:
-        if leaf.kind == "image":
-            return batch
-        batch = batch if batch.ndim == 2 else batch.reshape(len(batch), -1)
+        rows: Array = batch if batch.ndim == 2 else batch.reshape(len(batch), -1)
         if leaf.kind == "discrete":
-            return _one_hot(leaf, batch)
-        if name in self.affine:
-            mean, inverse = self.affine[name]
-            batch = (batch - mean) * inverse
-            np.maximum(np.minimum(batch, OBSERVATION_CLIP, out=batch), -OBSERVATION_CLIP, out=batch)
-        return batch.astype(np.float32, copy=False)
+            return _one_hot(leaf, rows)
+        if name not in self.affine:
+            return batch if leaf.kind == "image" else rows.astype(np.float32, copy=False)
+        mean, inverse = self.affine[name]
+        rows = rows.astype(mean.dtype)
+        rows -= mean
+        rows *= inverse
+        rows = rows.clip(-OBSERVATION_CLIP, OBSERVATION_CLIP, out=rows).astype(np.float32, copy=False)
+        return rows.reshape(batch.shape) if leaf.kind == "image" else rows
 
 
 def one_hot_offsets(leaf: Leaf) -> Array:

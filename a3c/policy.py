@@ -24,7 +24,10 @@ class NetworkPolicy(Policy):
         self.spaces = spaces
         self.network = build_network(config, spaces, device)
         self.normalizer = Normalizer(
-            spaces, observations=config.normalize_observations, rewards=config.normalize_rewards
+            spaces,
+            observations=config.normalize_observations,
+            rewards=config.normalize_rewards,
+            images=config.standardizes_images,
         )
         self._choices, self._bounded = spaces.choices, spaces.bounded
 

@@ -58,7 +58,7 @@ class Deployed(nn.Module):
         return (*actions, state) if STATE in named else actions
 
     def _input(self, leaf: Leaf, batch: Tensor) -> Tensor:
-        if leaf.kind == "image":
+        if leaf.kind == "image" and leaf.name not in self._affine:
             return batch
         batch = batch.reshape(-1, leaf.size)
         if leaf.kind == "discrete":
@@ -69,7 +69,7 @@ class Deployed(nn.Module):
             batch = (
                 ((batch.to(mean.dtype) - mean) * inverse).float().clamp(-OBSERVATION_CLIP, OBSERVATION_CLIP)
             )
-        return batch.float()
+        return batch.reshape(-1, *leaf.shape) if leaf.kind == "image" else batch.float()
 
 
 def export(checkpoint: Checkpoint, path: Path) -> list[str]:

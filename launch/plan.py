@@ -11,6 +11,7 @@ from a3c.errors import UsageError
 from a3c.launch import config_file
 
 LISTENING = {"workers": 0, "listen": "*:0"}  # the defaults of `a3c learner`
+SHAPING = ("network", "hidden", "recurrent", "recurrent_size", "sigma", "normalize_observations")
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,10 @@ def plan_start(
     if resume and run_dir and (run_dir.expanduser() / "config.toml").exists():
         listened = "listen" in config_file.read(run_dir.expanduser() / "config.toml")
         return plan_resume(run_dir, {} if listened else defaults or {}, *layers)
-    return Plan(presets.resolve(defaults or {}, *layers), run_dir, resumes=False)
+    config = presets.resolve(defaults or {}, *layers)
+    if config.init_from:
+        config = presets.resolve(defaults or {}, _network_of(config.init_from), *layers)
+    return Plan(config, run_dir, resumes=False)
 
 
 def plan_resume(run_dir: Path, *changes: Mapping[str, Any]) -> Plan:
@@ -49,3 +53,14 @@ def plan_resume(run_dir: Path, *changes: Mapping[str, Any]) -> Plan:
 
     config = RunDirectory(run_dir).read_config()
     return Plan(presets.revise(config, *changes), run_dir, resumes=True)
+
+
+def _network_of(source: str) -> dict[str, Any]:
+    """Saved weights bring their network along, because a preset's may have changed since."""
+    from a3c.launch.run_directory import find_checkpoint
+
+    try:
+        saved = find_checkpoint(source)[1].config
+    except UsageError:  # a queued job's source may not exist yet; the run reports it when it starts
+        return {}
+    return {name: getattr(saved, name) for name in SHAPING}

@@ -44,7 +44,14 @@ def build_torch_network(config: Config, spaces: Spaces, device: str = "cpu") -> 
             body = bodies.build_body(shapes, network, config.hidden, shared=config.recurrent != "none")
             bodies.initialize(body)
         head = _head(config, spaces)
-        module = ActorCritic(spaces.observations, body, head, config.recurrent, config.recurrent_size)
+        module = ActorCritic(
+            spaces.observations,
+            body,
+            head,
+            config.recurrent,
+            config.recurrent_size,
+            standardized=config.standardizes_images,
+        )
     return TorchNetwork(module, device)
 
 

@@ -12,10 +12,18 @@ from a3c.spaces import Leaf, channels_first
 
 class ActorCritic(nn.Module):
     def __init__(
-        self, leaves: Sequence[Leaf], body: nn.Module, head: Head, recurrent: str = "none", size: int = 128
+        self,
+        leaves: Sequence[Leaf],
+        body: nn.Module,
+        head: Head,
+        recurrent: str = "none",
+        size: int = 128,
+        *,
+        standardized: bool = False,
     ) -> None:
         super().__init__()
         self._images = {leaf.name: leaf for leaf in leaves if leaf.kind == "image"}
+        self._standardized = standardized
         self.body = body
         widths = _feature_widths(body, leaves)
         self.core: nn.Module | None = None
@@ -34,7 +42,7 @@ class ActorCritic(nn.Module):
         self, inputs: dict[str, Tensor], state: Tensor | None = None, ends: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Outputs, values and states. With `ends`, rows are T steps of B sequences, else one step each."""
-        images = {name: _image(leaf, inputs[name]) for name, leaf in self._images.items()}
+        images = {name: _image(leaf, inputs[name], self._standardized) for name, leaf in self._images.items()}
         features = _as_list(self.body(inputs | images))
         states = features[0][:, :0]
         if self.core is not None:
@@ -62,12 +70,12 @@ def _step(core: nn.Module, x: Tensor, state: Tensor) -> Tensor:
     )
 
 
-def _image(leaf: Leaf, batch: Tensor) -> Tensor:
-    """Float `[N, C, H, W]` in 0..1, laid out channels-last, which convolutions run fastest on."""
+def _image(leaf: Leaf, batch: Tensor, standardized: bool) -> Tensor:
+    """Float `[N, C, H, W]`, raw pixels in 0..1, laid out channels-last, which convolutions run fastest on."""
     if not channels_first(leaf.shape):
         batch = batch.movedim(-1, -3)
     pixels = batch.reshape(-1, *leaf.input_shape).permute(0, 2, 3, 1).contiguous()
-    return (pixels.float() * (1 / leaf.high[0])).permute(0, 3, 1, 2)
+    return (pixels if standardized else pixels.float() * (1 / leaf.high[0])).permute(0, 3, 1, 2)
 
 
 def _head(n_in: int, n_out: int, gain: float) -> nn.Linear:

@@ -14,6 +14,7 @@ Convolutions = Sequence[tuple[int, int, int]]  # channels, kernel, stride
 
 NATURE: Convolutions = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015
 A3C_PAPER: Convolutions = ((16, 8, 4), (32, 4, 2))  # Mnih et al. 2016
+FAST: Convolutions = ((16, 6, 3), (32, 3, 2))  # sized for 42x42 frames on a CPU
 FOR_SMALL_IMAGES: Convolutions = ((16, 3, 2), (32, 3, 1))
 
 
@@ -90,10 +91,14 @@ def _encoder(shape: tuple[int, ...], network: str) -> nn.Module:
         layers, width = _residual_stack(channels), 256
     elif network == "cnn" and side >= 36:
         layers, width = _convolutions(channels, NATURE), 512
+    elif network == "cnn-fast" and side >= 20:
+        layers, width = _convolutions(channels, FAST), 256
     else:  # the papers' strides would leave nothing of a small image
         layers, width = _convolutions(channels, A3C_PAPER if side >= 20 else FOR_SMALL_IMAGES), 256
     flat = nn.Sequential(*layers)(torch.zeros(1, *shape)).numel()
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(flat, width), nn.ReLU(inplace=True))
+    # Standardised pixels jump when a scene first changes, and the norm keeps that from reaching the heads.
+    norm = [nn.LayerNorm(width)] if network == "cnn-fast" else []
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(flat, width), *norm, nn.ReLU(inplace=True))
 
 
 def _convolutions(channels: int, plan: Convolutions) -> list[nn.Module]:

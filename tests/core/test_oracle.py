@@ -29,6 +29,7 @@ NETWORKS = {
     "awkward": (VECTOR, {"model": "support.models:awkward"}),
     "cnn": (IMAGE, {}),
     "cnn-small": (IMAGE, {"network": "cnn-small"}),
+    "cnn-fast": (IMAGE, {"network": "cnn-fast"}),
     "resnet": (box(8, 8, low=0, high=255, dtype=np.uint8), {"network": "resnet"}),
     "lstm": (VECTOR, {"hidden": (5,), "recurrent": "lstm", "recurrent_size": 4}),
     "gru": (VECTOR, {"hidden": (5,), "recurrent": "gru", "recurrent_size": 4}),

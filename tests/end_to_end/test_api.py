@@ -99,6 +99,13 @@ def test_a_run_can_start_from_another_runs_weights():
         a3c.train("CartPole-v1", init_from=first, hidden=8)
 
 
+def test_saved_weights_bring_their_network_where_the_preset_has_another():
+    settings = {"steps": 40, "envs_per_worker": 1, "algo": "impala", "batch": 16, "serial": True}
+    first = a3c.train("ALE/Pong-v5", network="cnn-small", **settings)
+    second = a3c.train("ALE/Pong-v5", init_from=first, lr=0, **settings)
+    assert (a3c.load(first).policy.network.parameters == a3c.load(second).policy.network.parameters).all()
+
+
 def test_a_lone_checkpoint_runs_no_code_unless_the_caller_names_it():
     finished = a3c.train(tasks.Task, model="support.models:plain", steps=100, workers=1)
     [lone] = checkpoints(finished)

@@ -53,6 +53,12 @@ def test_small_tasks_are_solved_in_every_mode(algo, task, settings):
     assert a3c.resume(finished, steps=steps + 600, target_return=2).metrics["steps"] >= steps + 600
 
 
+@pytest.mark.parametrize("algo", ["a3c", "ppo"])
+def test_standardised_pixels_learn(algo):
+    finished = solves(tasks.ImageAndVector, 0.9, algo=algo, network="cnn-fast")
+    assert finished.evaluate(30)["return_mean"] > 0.8
+
+
 def test_a_mask_can_be_an_observation_key():
     assert (
         "illegal"

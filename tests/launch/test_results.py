@@ -142,9 +142,10 @@ def test_a_video_shows_the_episode(env, name, shape, capsys):
         (lambda: tasks.Scaled(offset=1000), {}),
         (tasks.Mixed, {"sigma": "output", "recurrent": "gru"}),
         (tasks.ImageAndVector, {}),
+        (tasks.ImageAndVector, {"network": "cnn-fast"}),
         (tasks.Everything, {"recurrent": "lstm"}),
     ],
-    ids=["mlp", "gru", "cnn", "dict-lstm-mask"],
+    ids=["mlp", "gru", "cnn", "standardised-pixels", "dict-lstm-mask"],
 )
 def test_onnxruntime_and_load_choose_the_same_actions(task, settings):
     a3c.train(task, steps=1024, envs_per_worker=4, epochs=2, run_dir="run", serial=True, seed=0, **settings)
