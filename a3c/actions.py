@@ -46,7 +46,7 @@ class ActionDecoder:
     def each(self, actions: Array) -> list[Any]:
         """One action per env."""
         if self.plain_discrete:
-            return [int(index) for [index] in actions.tolist()]
+            return list(actions.astype(np.intp, copy=False).ravel().tolist())
         parts = {decode.leaf.path: _rows(decode.leaf, decode(actions)) for decode in self.leaves}
         if () in parts:
             return parts[()]

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 PEER_SECONDS = 600  # a run that has not reached the target by then counts as this long
 LIMIT = "limit"
+CARTPOLE, ACROBOT, LANDER = "Metered-CartPole-v1", "Metered-Acrobot-v1", "Metered-LunarLander-v3"
+UNEVEN, CHEETAH = "Uneven-CartPole-v1", "Metered-HalfCheetah-v5"
+VECTOR_METER = "--wrapper metered_vector:VectorMeter"
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,7 @@ class Entrant:
     peer: str | None = None
     seconds: float = PEER_SECONDS
     to_end: bool = False  # goes on past the target, to show that it holds its score
+    scored: bool = True  # or else it runs for its steps per second alone
     seeds: float = math.inf  # the most that it is worth the wait
 
 
@@ -30,8 +34,8 @@ def ours(env: str, flags: str, *, to_end: bool = True, seconds: float = PEER_SEC
     return Entrant(command, seconds=seconds, to_end=to_end)
 
 
-def algorithms(env: str, flags: str, *names: str, to_end: bool = True) -> dict[str, Entrant]:
-    return {name: ours(f"metered:{env}", f"--algo {name.lower()} {flags}", to_end=to_end) for name in names}
+def algorithms(env: str, flags: str, *names: str) -> dict[str, Entrant]:
+    return {name: ours(f"metered:{env}", f"--algo {name.lower()} {flags}") for name in names}
 
 
 def sb3(algo: str, env: str, envs: str = "", seeds: float = math.inf) -> Entrant:
@@ -39,30 +43,32 @@ def sb3(algo: str, env: str, envs: str = "", seeds: float = math.inf) -> Entrant
 
 
 def limit(env: str, processes: str = "") -> dict[str, Entrant]:
-    return {LIMIT: Entrant(f"{{here}}/limit.py {env} {processes}", seconds=8)}
+    return {LIMIT: Entrant(f"{{here}}/limit.py {env} {processes}", seconds=6, scored=False)}
 
 
-def uneven(workers: int, flags: str = "") -> dict[str, Entrant]:
-    env, flags = "Uneven-CartPole-v1", f"--preset cartpole --workers {workers} --envs-per-worker 1 {flags}"
-    return algorithms(env, flags, "IMPALA", "PPO", to_end=False) | limit(env, str(workers))
+def uneven(workers: int, impala: str, ppo: str) -> dict[str, Entrant]:
+    flags = f"--preset cartpole --workers {workers} --envs-per-worker 1"
+    return {
+        "IMPALA": ours(f"metered:{UNEVEN}", f"{flags} --algo impala {impala}", to_end=False),
+        "PPO": ours(f"metered:{UNEVEN}", f"{flags} {ppo}", to_end=False),
+    } | limit(UNEVEN, str(workers))
 
 
-def mujoco(env: str, *names: str) -> dict[str, Entrant]:
-    peer = Entrant(f"{{here}}/peer_sb3.py ppo {env} {{seed}}", "sb3", to_end=True, seeds=1)
-    return algorithms(env, "--preset mujoco --steps 1M", *names) | limit(env) | {"SB3 PPO": peer}
+def mujoco(env: str) -> dict[str, Entrant]:
+    # The peer's rate is steady, and 1M of its steps would take a quarter of an hour.
+    peer = Entrant(f"{{here}}/peer_sb3.py ppo {env} {{seed}}", "sb3", seconds=45, scored=False)
+    return {"SB3 PPO": peer} | algorithms(env, "--preset mujoco --steps 1M", "PPO") | limit(env)
 
-
-CARTPOLE, ACROBOT, LANDER = "Metered-CartPole-v1", "Metered-Acrobot-v1", "Metered-LunarLander-v3"
-VECTOR_METER = "--wrapper metered_vector:VectorMeter"
 
 CONTESTS = {
     "cartpole": Contest(
-        algorithms(CARTPOLE, "--preset cartpole", "IMPALA", "PPO")
-        | {"A3C, 16 workers": ours(f"metered:{CARTPOLE}", "--preset cartpole --algo a3c --workers 16")}
+        algorithms(CARTPOLE, "--preset cartpole", "PPO", "IMPALA")
         | limit(CARTPOLE)
+        | algorithms(CARTPOLE, "--preset cartpole", "A3C")
+        | {"A3C, 16 workers": ours(f"metered:{CARTPOLE}", "--preset cartpole --algo a3c --workers 16")}
         | {
             "SB3 PPO": sb3("ppo", CARTPOLE),
-            "SB3 A2C": sb3("a2c", CARTPOLE),
+            "SB3 A2C": sb3("a2c", CARTPOLE, seeds=1),
             "Sample Factory": Entrant(
                 f"{{here}}/peer_sample_factory.py {CARTPOLE} {{seed}} {{folder}}", "sample_factory"
             ),
@@ -73,14 +79,14 @@ CONTESTS = {
     "native": Contest(
         {
             "IMPALA, native": ours(
-                "CartPole-v1", f"--algo impala --vector --envs-per-worker 512 --steps 5M {VECTOR_METER}"
+                "CartPole-v1", f"--algo impala --vector --envs-per-worker 256 --steps 4M {VECTOR_METER}"
             ),
             "IMPALA, one by one": ours(f"metered:{CARTPOLE}", "--preset cartpole --algo impala"),
         },
         target=475,
     ),
     "acrobot": Contest(
-        algorithms(ACROBOT, "--preset acrobot", "IMPALA", "PPO", "A3C")
+        algorithms(ACROBOT, "--preset acrobot", "PPO", "IMPALA", "A3C")
         | limit(ACROBOT)
         | {"SB3 PPO": sb3("ppo", ACROBOT)},
         target=-100,
@@ -92,11 +98,22 @@ CONTESTS = {
         target=200,
     ),
     "pendulum": Contest(algorithms("Metered-Pendulum-v1", "--preset pendulum", "PPO"), target=-200),
-    "uneven": Contest(uneven(16) | {"SB3 PPO": sb3("ppo", "Uneven-CartPole-v1", "16", seeds=1)}, target=475),
-    "uneven-64": Contest(uneven(64), target=475),
+    "uneven": Contest(
+        uneven(16, "--rollout 128 --credits 2", "--credits 2")
+        | {"SB3 PPO": sb3("ppo", UNEVEN, "16", seeds=1)},
+        target=475,
+    ),
+    "uneven-64": Contest(
+        uneven(
+            64, "--rollout 128 --credits 2 --batch 512", "--batch 2048 --minibatch 512 --epochs 4 --lr 3e-3"
+        ),
+        target=475,
+    ),
     # The targets are CleanRL's published PPO returns on v4, after 1M steps.
-    "halfcheetah": Contest(mujoco("Metered-HalfCheetah-v5", "PPO", "IMPALA", "A3C"), target=1443),
-    "hopper": Contest(mujoco("Metered-Hopper-v5", "PPO"), target=2383),
+    "halfcheetah": Contest(
+        mujoco(CHEETAH) | algorithms(CHEETAH, "--preset mujoco", "IMPALA", "A3C"), target=1443
+    ),
+    "hopper": Contest(mujoco("Metered-Hopper-v5"), target=2383),
     "memory": Contest(
         {
             f"{algo}, {workers} workers, {steps} steps": ours(
@@ -104,13 +121,17 @@ CONTESTS = {
                 f"--preset cartpole --algo {algo.lower()} --workers {workers} --steps {steps}",
             )
             for algo in ("IMPALA", "A3C")
-            for workers, steps in ((2, "400k"), (2, "4M"), (20, "400k"))
+            for workers, steps in ((2, "300k"), (2, "3M"), (20, "300k"))
         },
         seeds=1,
     ),
     "pong": Contest(
         {
-            "IMPALA": ours("PongNoFrameskip-v4", f"--algo impala --network cnn {VECTOR_METER}", seconds=40),
+            "IMPALA": ours(
+                "PongNoFrameskip-v4",
+                f"--algo impala --network cnn --rollout 16 --optimizer adam {VECTOR_METER}",
+                seconds=40,
+            ),
             "SB3 A2C": Entrant("{here}/peer_sb3_pong.py {seed}", "sb3", seconds=40),
         }
     ),

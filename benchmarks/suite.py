@@ -41,7 +41,7 @@ def hold(contest: Contest, names: list[str], seeds: int, cap: float) -> Runs:
         turn = {}
         for name, entrant in entrants.items():
             if seed <= entrant.seeds:
-                target = math.inf if name == LIMIT else contest.target
+                target = contest.target if entrant.scored else math.inf
                 turn[name] = result = run_once(entrant, pythons[name], seed, target, cap)
                 print(
                     f"{name}, seed {seed}:",
