@@ -27,6 +27,7 @@ from a3c.workers.simulators import open_simulators
 from a3c.workers.vitals import Vitals
 
 LOADS = {"vectors": ("CartPole-v1", 16, 16), "frames": ("ALE/Pong-v5", 4, 20)}  # env, envs, steps per rollout
+NETWORK = "auto"  # for frames, the Nature CNN at 84x84 in place of the preset's small one
 CONNECTIONS = (1, 16, 256)
 WARM_UP_SECONDS, SECONDS, WINDOW = 1.5, 5, 2
 
@@ -85,7 +86,7 @@ def feed(run: Path, policy, rollout, count: int, learner: psutil.Process) -> dic
 def measure(env: str, length: int, algo: str, policy, rollout, count: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         flags = f"--env {env} --algo {algo} --rollout {length} --batch 256 --credits {WINDOW} --steps 1G"
-        flags += " --link-timeout 600 --hidden 64 64"
+        flags += f" --link-timeout 600 --hidden 64 64 --network {NETWORK}"
         command = [
             Path(sys.executable).with_name("a3c"),
             "learner",
@@ -111,7 +112,7 @@ def measure(env: str, length: int, algo: str, policy, rollout, count: int) -> di
 def main() -> None:
     for load, (env, envs, length) in LOADS.items():
         policy, rollout = real_rollout(
-            presets.resolve({"env": env, "envs_per_worker": envs, "rollout": length})
+            presets.resolve({"env": env, "envs_per_worker": envs, "rollout": length, "network": NETWORK})
         )
         for work, algo in (("learning", "impala"), ("intake", "ceiling:Discard")):
             for count in CONNECTIONS:

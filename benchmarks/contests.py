@@ -56,7 +56,7 @@ def uneven(workers: int, impala: str, ppo: str) -> dict[str, Entrant]:
 
 def mujoco(env: str) -> dict[str, Entrant]:
     # The peer's rate is steady, and 1M of its steps would take a quarter of an hour.
-    peer = Entrant(f"{{here}}/peer_sb3.py ppo {env} {{seed}}", "sb3", seconds=45, scored=False)
+    peer = Entrant(f"{{here}}/peer_sb3.py ppo {env} {{seed}}", "sb3", seconds=35, scored=False)
     return {"SB3 PPO": peer} | algorithms(env, "--preset mujoco --steps 1M", "PPO") | limit(env)
 
 
@@ -111,7 +111,7 @@ CONTESTS = {
     ),
     # The targets are CleanRL's published PPO returns on v4, after 1M steps.
     "halfcheetah": Contest(
-        mujoco(CHEETAH) | algorithms(CHEETAH, "--preset mujoco", "IMPALA", "A3C"), target=1443
+        mujoco(CHEETAH) | algorithms(CHEETAH, "--preset mujoco --steps 500k", "IMPALA", "A3C"), target=1443
     ),
     "hopper": Contest(mujoco("Metered-Hopper-v5"), target=2383),
     "memory": Contest(

@@ -12,6 +12,11 @@ PEERS = {
     "sample_factory": (["sample-factory==2.1.1"], ("torch",)),
     "rllib": (["ray[rllib]==2.61.*"], ("torch",)),
 }
+MODULES = {
+    "sb3": "stable_baselines3",
+    "sample_factory": "sample_factory.train",
+    "rllib": "ray.rllib.algorithms",
+}
 
 
 def python_of(peer: str) -> Path:
@@ -28,3 +33,8 @@ def python_of(peer: str) -> Path:
         subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", *packages], check=True)
         marker.write_text("\n".join(packages))
     return folder / "bin/python"
+
+
+def warm_up(peer: str) -> None:
+    """Reads the peer into the page cache, so that it is not charged for a slow disk."""
+    subprocess.run([python_of(peer), "-c", f"import {MODULES[peer]}"], check=True, capture_output=True)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from contests import CONTESTS, LIMIT, Contest, Entrant
-from peers import ROOT, python_of
+from peers import ROOT, python_of, warm_up
 from race import race
 
 Runs = dict[str, list[dict[str, Any]]]
@@ -25,6 +25,8 @@ COLUMNS = ("seconds", "steps", "steps_per_s", "of_limit", "final_return", "total
 
 def run_once(entrant: Entrant, python: Path, seed: int, target: float, cap: float) -> dict[str, Any]:
     seconds = min(entrant.seconds, cap)
+    if entrant.peer:
+        warm_up(entrant.peer)
     with tempfile.TemporaryDirectory() as folder:
         fields = {"here": ROOT / "benchmarks", "seed": seed, "folder": folder}
         words = [word.format(**fields) for word in shlex.split(entrant.command)]
