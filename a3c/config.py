@@ -149,7 +149,8 @@ class NetworkSettings:
     backend: str = setting("auto", values.name, "auto uses NumPy for mlp and linear",
                            choices=("auto", "torch"))
     device: str = setting("auto", values.name, "where the learner computes", choices=("auto", "cpu", "cuda"))
-    normalize_observations: bool = setting(True, values.switch, "by running mean and deviation", fixed=True)
+    normalize_observations: bool = setting(True, values.switch, "by running moments; pixels in cnn-fast",
+                                           fixed=True)
     normalize_rewards: bool = setting(True, values.switch, "by the return's running deviation", fixed=True)
 
 
@@ -240,11 +241,8 @@ class Config(
 
     @property
     def uses_fast_cnn(self) -> bool:
+        """That network takes its images halved and standardised. A user's model never does."""
         return self.network == "cnn-fast" and not self.model
-
-    @property
-    def standardizes_images(self) -> bool:
-        return self.uses_fast_cnn and self.normalize_observations
 
     def progress(self, steps: int, seconds: float) -> float:
         """The share of the run that is done, by whichever limit is nearer."""

@@ -20,7 +20,6 @@ from a3c.filming import FULL_SCREEN, FilmedAtari
 AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
 Role = Literal["training", "evaluation"]
 EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
-FAST_FRAME_SIDE = 42
 
 
 @dataclass(frozen=True)
@@ -106,8 +105,6 @@ def _atari(spec: gym.envs.registration.EnvSpec, config: Config, offers: Offers) 
         raise UsageError(f"Atari preprocessing needs an Atari id such as ALE/Pong-v5, not {spec.id}")
     creator = import_extra("ale_py.vector_env", "atari").AtariVectorEnv
     arguments = {name: value for name, value in spec.kwargs.items() if name != "frameskip"}
-    if config.uses_fast_cnn:
-        arguments |= {"img_height": FAST_FRAME_SIDE, "img_width": FAST_FRAME_SIDE}
     arguments |= {"num_envs": offers.num_envs, "num_threads": 1, "reward_clipping": False} | config.env_args
     _check_arguments(creator, config, arguments)
     env: VectorEnv[Any, Any, Any] = creator(**arguments)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from a3c.arrays import Array, Arrays
+from a3c.pixels import halve, halved_leaf
 from a3c.rollout import Rollout
 from a3c.spaces import Leaf, Spaces
 
@@ -45,11 +46,13 @@ class Normalizer:
     """
 
     def __init__(
-        self, spaces: Spaces, *, observations: bool = False, rewards: bool = False, images: bool = False
+        self, spaces: Spaces, *, observations: bool = False, rewards: bool = False, pixels: bool = False
     ) -> None:
-        self._leaves = {leaf.name: leaf for leaf in spaces.observations}
-        wanted = {"vector": observations, "image": images}
-        self._tracked = [leaf for leaf in spaces.observations if wanted.get(leaf.kind)]
+        """With `pixels`, large images are halved, and `observations` goes for images too."""
+        self._leaves = {leaf.name: halved_leaf(leaf) if pixels else leaf for leaf in spaces.observations}
+        self.halved = {leaf.name: leaf for leaf in spaces.observations if leaf != self._leaves[leaf.name]}
+        kinds = ("vector", "image") if pixels else ("vector",)
+        self._tracked = [leaf for leaf in self._leaves.values() if observations and leaf.kind in kinds]
         self._scales_rewards = rewards
         self.load(np.zeros((3, sum(leaf.size for leaf in self._tracked) + 1)))
 
@@ -72,20 +75,31 @@ class Normalizer:
     def measure(self, rollout: Rollout) -> Array:
         """Moments of a rollout's valid steps, to merge into the statistics."""
         valid = rollout.valid.ravel()
-        steps = [rollout.observations[leaf.name][:-1].reshape(len(valid), -1) for leaf in self._tracked]
+        seen = self._resized({leaf.name: rollout.observations[leaf.name][:-1] for leaf in self._tracked})
+        steps = [array.reshape(len(valid), -1) for array in seen.values()]
         samples = np.hstack([*steps, rollout.running_returns.reshape(-1, 1)])
         return moments_of(samples if valid.all() else samples[valid])
 
     def inputs(self, observations: Arrays) -> Arrays:
-        """Float32 `[N, width]` for vectors and one-hot discrete values. Images keep their shape."""
+        """Float32 `[N, width]` for vectors and one-hot discrete values. Images keep their axes."""
+        observations = self._resized(observations) if self.halved else observations
         return {name: self._input(name, leaf, observations[name]) for name, leaf in self._leaves.items()}
 
+    def _resized(self, observations: Arrays) -> Arrays:
+        return observations | {
+            name: halve(leaf, observations[name], _add_widely)
+            for name, leaf in self.halved.items()
+            if name in observations
+        }
+
     def _input(self, name: str, leaf: Leaf, batch: Array) -> Array:
+        if leaf.kind == "image" and name not in self.affine:
+            return batch
         rows: Array = batch if batch.ndim == 2 else batch.reshape(len(batch), -1)
         if leaf.kind == "discrete":
             return _one_hot(leaf, rows)
         if name not in self.affine:
-            return batch if leaf.kind == "image" else rows.astype(np.float32, copy=False)
+            return rows.astype(np.float32, copy=False)
         mean, inverse = self.affine[name]
         rows = rows.astype(mean.dtype)
         rows -= mean
@@ -103,3 +117,8 @@ def _one_hot(leaf: Leaf, batch: Array) -> Array:
     hot = np.zeros((len(batch), *leaf.input_shape), np.float32)
     hot[np.arange(len(batch))[:, None], batch.astype(np.intp) + one_hot_offsets(leaf)] = 1
     return hot
+
+
+def _add_widely(a: Array, b: Array) -> Array:
+    """Bytes add far faster as 16-bit integers than as floats, but torch cannot take those."""
+    return np.asarray(np.add(a, b, dtype=np.uint16 if a.dtype == np.uint8 else np.float32))

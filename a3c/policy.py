@@ -27,7 +27,7 @@ class NetworkPolicy(Policy):
             spaces,
             observations=config.normalize_observations,
             rewards=config.normalize_rewards,
-            images=config.standardizes_images,
+            pixels=config.uses_fast_cnn,
         )
         self._choices, self._bounded = spaces.choices, spaces.bounded
 

@@ -81,7 +81,7 @@ CONTESTS = {
             "IMPALA, native": ours(
                 "CartPole-v1", f"--algo impala --vector --envs-per-worker 256 --steps 4M {VECTOR_METER}"
             ),
-            "IMPALA, one by one": ours(f"metered:{CARTPOLE}", "--preset cartpole --algo impala"),
+            "IMPALA": ours(f"metered:{CARTPOLE}", "--preset cartpole --algo impala"),
         },
         target=475,
     ),

@@ -15,13 +15,14 @@ PANELS_PER_ROW = 3
 
 def draw(axes: Axes, title: str) -> None:
     runs = json.loads((RESULTS / f"{title}.json").read_text())
-    runs.pop(LIMIT, None)
+    runs = {name: seeds for name, seeds in runs.items() if CONTESTS[title].entrants[name].scored}
     colors = list(dict.fromkeys(name.partition(",")[0] for c in CONTESTS.values() for name in c.entrants))
     colors.remove(LIMIT)
     for name, seeds in runs.items():
         color = f"C{colors.index(name.partition(',')[0])}"
         for i, run in enumerate(seeds):
-            axes.plot(*zip(*run["curve"], strict=True), color=color, linewidth=1, label=None if i else name)
+            seconds, returns = zip(*run["curve"], strict=True)
+            axes.plot(seconds, returns, color + "-" * (1 + ("," in name)), lw=1, label=None if i else name)
     axes.axhline(CONTESTS[title].target, color="grey", linestyle=":")
     axes.set(title=title, xscale="log", xlabel="seconds since launch", ylabel="mean of 100 episodes")
     axes.xaxis.set_major_formatter(ScalarFormatter())

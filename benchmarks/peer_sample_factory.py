@@ -8,7 +8,7 @@ from sample_factory.cfg.arguments import parse_full_cfg, parse_sf_args
 from sample_factory.envs.env_utils import register_env
 from sample_factory.train import run_rl
 
-# Its own CartPole example, with a network and a worker count that suit two cores.
+# After its own CartPole example, but with a higher rate, a smaller network, and workers for two cores.
 SETTINGS = {
     "device": "cpu",
     "use_rnn": False,

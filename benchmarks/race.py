@@ -16,7 +16,6 @@ Prints one JSON object:
 
 import argparse
 import contextlib
-import itertools
 import json
 import math
 import os
@@ -81,13 +80,12 @@ def race(
         process = subprocess.Popen(command, env=env, stdout=output, stderr=output, start_new_session=True)
         counts = [(start, 0)]
         try:
-            for tick in itertools.count(1):
+            while time.time() - start < seconds and process.poll() is None:
                 time.sleep(TICK_S)
-                if (steps := read_steps(folder)) > counts[-1][1]:
-                    counts.append((time.time(), steps))
-                if time.time() - start >= seconds or process.poll() is not None:
-                    break
-                if tick % 8 == 0:  # the costly readings, seldom: they take CPU from the trainer
+                if (steps := read_steps(folder)) == counts[-1][1]:
+                    continue
+                counts.append((time.time(), steps))
+                if len(counts) % 8 == 4:  # the costly readings, seldom: they take CPU from the trainer
                     pss = max(pss, tree_pss_mb(process.pid))
                     if (
                         not to_end

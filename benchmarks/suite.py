@@ -31,6 +31,8 @@ def run_once(entrant: Entrant, python: Path, seed: int, target: float, cap: floa
         fields = {"here": ROOT / "benchmarks", "seed": seed, "folder": folder}
         words = [word.format(**fields) for word in shlex.split(entrant.command)]
         result = race([str(python), *words], seconds, target, to_end=entrant.to_end)
+    if not entrant.to_end:  # it was cut off, so these would say nothing about it
+        result |= {"final_return": None, "total_s": None}
     missed = target < math.inf and result["seconds"] is None
     return result | {"missed": missed, "seconds": seconds if missed else result["seconds"]}
 
@@ -67,7 +69,7 @@ def spread(values: list[float | None]) -> str:
 def table(title: str, runs: Runs) -> str:
     rows = [[title, "missed", *COLUMNS], ["---"] * (len(COLUMNS) + 2)]
     for name, own in runs.items():
-        missed = f"{sum(run['missed'] for run in own)} of {len(own)}"
+        missed = f"{misses} of {len(own)}" if (misses := sum(run["missed"] for run in own)) else ""
         rows.append([name, missed, *(spread([run.get(column) for run in own]) for column in COLUMNS)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
@@ -93,7 +95,7 @@ def main() -> None:
         names = [name for name in contest.entrants if name not in arguments.without]
         seeds = arguments.seeds or (1 if quick else contest.seeds)
         runs = hold(contest, names, seeds, QUICK_SECONDS if quick else math.inf)
-        (RESULTS / f"{title}.json").write_text(json.dumps(runs))
+        (RESULTS / f"{'quick' if quick else title}.json").write_text(json.dumps(runs))
         print(f"\n{table(title, runs)}\n", flush=True)
 
 

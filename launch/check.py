@@ -115,7 +115,8 @@ def _inspect(
     if left:
         parent.send(f"close() left {len(left)} process{'es' * (len(left) > 1)} running")
     for pid in left:
-        os.kill(pid, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def _describe(alone: Findings, pair: list[Findings]) -> list[str]:
@@ -142,10 +143,8 @@ def _suggest(config: Config, findings: Findings, *, shareable: bool) -> list[str
     # An env that mostly waits leaves the core free; but its simulator may be using one, so stay modest.
     workers = linux.cores() * (4 if findings.cpu_share < 0.3 else 1) if shareable else 1
     envs = 8 if shareable and step < 3e-4 else 1  # sharing a forward pass pays only beside a cheap step
-    words = [
-        "--workers",
-        str(workers),
-        *(["--envs-per-worker", str(envs)] if envs > config.envs_per_worker else []),
-    ]
+    words = ["--workers", str(workers)]
+    if envs > config.envs_per_worker or (not shareable and config.envs_per_worker > 1):
+        words += ["--envs-per-worker", str(envs)]
     longest = max(findings.step_seconds + findings.reset_seconds)
     return [*words, "--env-timeout", str(max(30, math.ceil(20 * longest)))]

@@ -16,6 +16,7 @@ from a3c.distributions import MASKED_LOGIT, MAX_MEAN
 from a3c.errors import RunFailed, UsageError, import_extra
 from a3c.networks import build_torch_network
 from a3c.normalize import OBSERVATION_CLIP, one_hot_offsets
+from a3c.pixels import halve, halved_leaf
 from a3c.spaces import MASK, Leaf
 
 STATE = "recurrent_state"
@@ -31,7 +32,7 @@ class Deployed(nn.Module):
         twin.load(policy.network.parameters)
         self.network = twin.module
         self._spaces, self._affine = policy.spaces, policy.normalizer.affine
-        self._bounded = policy.spaces.bounded
+        self._bounded, self._halved = policy.spaces.bounded, policy.normalizer.halved
         self._decoders = ActionDecoder(policy.spaces).leaves
         self.examples = {name: torch.from_numpy(array) for name, array in policy.spaces.allocate(2).items()}
         self.outputs = [".".join(map(str, ("action", *leaf.path))) for leaf in policy.spaces.actions]
@@ -58,6 +59,8 @@ class Deployed(nn.Module):
         return (*actions, state) if STATE in named else actions
 
     def _input(self, leaf: Leaf, batch: Tensor) -> Tensor:
+        if leaf.name in self._halved:
+            leaf, batch = halved_leaf(leaf), halve(leaf, batch.float(), torch.add)
         if leaf.kind == "image" and leaf.name not in self._affine:
             return batch
         batch = batch.reshape(-1, leaf.size)

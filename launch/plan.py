@@ -1,4 +1,4 @@
-"""From what the user asked for to a checked config. Imports nothing heavy, so mistakes fail at once."""
+"""From what the user asked for to a checked config. Its imports are light, so mistakes fail at once."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ def plan_resume(run_dir: Path, *changes: Mapping[str, Any]) -> Plan:
 
 
 def _network_of(source: str) -> dict[str, Any]:
-    """Saved weights bring their network along, because a preset's may have changed since."""
+    """Saved weights bring their network along, as a preset's may have changed. Not `model`: that is code."""
     from a3c.launch.run_directory import find_checkpoint
 
     try:

@@ -8,6 +8,7 @@ from a3c.distributions import Gaussian
 from a3c.errors import UsageError
 from a3c.networks.analytic import AnalyticNetwork
 from a3c.networks.base import Head, Network
+from a3c.pixels import halved_leaf
 from a3c.spaces import Spaces
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ def build_torch_network(config: Config, spaces: Spaces, device: str = "cpu") -> 
         raise UsageError("--device cuda: torch finds no GPU on this machine")
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
-    shapes = {leaf.name: leaf.input_shape for leaf in spaces.observations}
+    leaves = [halved_leaf(leaf) if config.uses_fast_cnn else leaf for leaf in spaces.observations]
+    shapes = {leaf.name: leaf.input_shape for leaf in leaves}
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed or 0)
         if config.model:
@@ -44,13 +46,9 @@ def build_torch_network(config: Config, spaces: Spaces, device: str = "cpu") -> 
             body = bodies.build_body(shapes, network, config.hidden, shared=config.recurrent != "none")
             bodies.initialize(body)
         head = _head(config, spaces)
+        standardized = config.uses_fast_cnn and config.normalize_observations
         module = ActorCritic(
-            spaces.observations,
-            body,
-            head,
-            config.recurrent,
-            config.recurrent_size,
-            standardized=config.standardizes_images,
+            leaves, body, head, config.recurrent, config.recurrent_size, standardized=standardized
         )
     return TorchNetwork(module, device)
 

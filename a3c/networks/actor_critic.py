@@ -71,7 +71,7 @@ def _step(core: nn.Module, x: Tensor, state: Tensor) -> Tensor:
 
 
 def _image(leaf: Leaf, batch: Tensor, standardized: bool) -> Tensor:
-    """Float `[N, C, H, W]`, raw pixels in 0..1, laid out channels-last, which convolutions run fastest on."""
+    """Float `[N, C, H, W]`, channels-last for the convolutions' speed. Raw pixels are scaled to 0..1."""
     if not channels_first(leaf.shape):
         batch = batch.movedim(-1, -3)
     pixels = batch.reshape(-1, *leaf.input_shape).permute(0, 2, 3, 1).contiguous()

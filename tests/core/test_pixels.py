@@ -1,14 +1,19 @@
-"""Frame sizes, pixel standardisation, and filming Atari."""
+"""Halved and standardised pixels, and filming Atari."""
 
 from contextlib import closing
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 from numpy.testing import assert_allclose, assert_equal
+from torch.nn.functional import avg_pool2d
 
 from a3c import presets
 from a3c.envs import Offers, make_env
+from a3c.policy import NetworkPolicy
+from a3c.spaces import Spaces
 from support.parts import collect
+from support.tasks import box
 
 
 def pong(render_mode=None, **settings):
@@ -17,24 +22,42 @@ def pong(render_mode=None, **settings):
 
 
 @pytest.mark.parametrize(
-    ("settings", "side"),
+    ("shape", "seen"),
     [
-        ({}, 42),
-        ({"network": "cnn"}, 84),
-        ({"model": "support.models:plain"}, 84),
-        ({"preset": "atari-paper"}, 84),
-        ({"env_args": {"img_height": 64, "img_width": 64}}, 64),
+        ((4, 84, 84), (4, 42, 42)),
+        ((65, 70, 3), (3, 32, 35)),
+        ((64, 64), (1, 32, 32)),
+        ((2, 64, 80, 3), (6, 32, 40)),
+        ((4, 42, 84), (4, 42, 84)),
     ],
 )
-def test_only_the_fast_network_gets_small_frames(settings, side):
-    with pong(**settings) as env:
-        assert env.single_observation_space.shape == (4, side, side)
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_the_fast_network_sees_block_means_of_large_images(shape, seen, dtype):
+    space = box(*shape, low=0, high=255, dtype=dtype if len(shape) > 2 else np.uint8)
+    frames, inputs = np.array([space.sample(), space.high]), {}
+    for network in ("cnn-fast", "cnn-small"):
+        policy = NetworkPolicy.for_spaces(space, Discrete(2), network=network)
+        policy.network.module.body.register_forward_pre_hook(
+            lambda _, x, key=network: inputs.update({key: x[0]})
+        )
+        policy.get_action_distribution(frames)
+    small, full = (inputs[network]["observation"] for network in ("cnn-fast", "cnn-small"))
+    assert small.shape[1:] == seen
+    assert_allclose(small, full if full.shape == small.shape else avg_pool2d(full, 2), atol=1e-6)
+
+
+def test_a_model_of_ones_own_gets_full_frames_from_0_to_1_under_the_preset():
+    config = presets.resolve({"env": "ALE/Pong-v5", "model": "support.models:pooled"})
+    spaces = Spaces.of(box(4, 84, 84, low=0, high=255, dtype=np.uint8), Discrete(2))
+    frames = {"observation": np.full((1, 4, 84, 84), 255, np.uint8)}
+    assert_equal(NetworkPolicy(config, spaces).normalizer.inputs(frames), frames)
 
 
 def test_standardising_removes_the_background_and_keeps_what_moves():
     _, policy, rollout = collect("ALE/Pong-v5", atari=True, network="cnn-fast", rollout=100)
-    frames = {"observation": rollout.observations["observation"][:-1].reshape(-1, 4, 42, 42)}
-    assert_allclose(policy.normalizer.inputs(frames)["observation"], frames["observation"] / 255, rtol=1e-6)
+    frames = {"observation": rollout.observations["observation"][:-1].reshape(-1, 4, 84, 84)}
+    unseen = policy.normalizer.inputs(frames)["observation"]
+    assert unseen.mean() == pytest.approx(frames["observation"].mean() / 255, rel=1e-4)
     policy.normalizer.load(policy.normalizer.measure(rollout))
     inputs = policy.normalizer.inputs(frames)["observation"]
     assert_allclose(inputs.mean(axis=0), 0, atol=0.05)

@@ -55,7 +55,7 @@ def test_small_tasks_are_solved_in_every_mode(algo, task, settings):
 
 @pytest.mark.parametrize("algo", ["a3c", "ppo"])
 def test_standardised_pixels_learn(algo):
-    finished = solves(tasks.ImageAndVector, 0.9, algo=algo, network="cnn-fast")
+    finished = solves(tasks.LargeImageAndVector, 0.9, algo=algo, network="cnn-fast")
     assert finished.evaluate(30)["return_mean"] > 0.8
 
 

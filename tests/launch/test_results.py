@@ -142,7 +142,7 @@ def test_a_video_shows_the_episode(env, name, shape, capsys):
         (lambda: tasks.Scaled(offset=1000), {}),
         (tasks.Mixed, {"sigma": "output", "recurrent": "gru"}),
         (tasks.ImageAndVector, {}),
-        (tasks.ImageAndVector, {"network": "cnn-fast"}),
+        (tasks.LargeImageAndVector, {"network": "cnn-fast"}),
         (tasks.Everything, {"recurrent": "lstm"}),
     ],
     ids=["mlp", "gru", "cnn", "standardised-pixels", "dict-lstm-mask"],

@@ -36,3 +36,7 @@ def layer_norm(shapes):
 
 def three_dimensional(shapes):
     return Body(shapes, nn.Unflatten(1, (2, 3)))
+
+
+def pooled(shapes):
+    return Body(nn.AdaptiveAvgPool2d(1), nn.Flatten())

@@ -111,6 +111,16 @@ class ImageAndVector(Task):
         return float(action[0] == self.cue) / 2 + float(action[1] == self.other) / 2
 
 
+class LargeImageAndVector(ImageAndVector):
+    observation_space = spaces.Dict(
+        {"camera": box(70, 70, 3, low=0, high=255, dtype=np.uint8), "sensor": box(1)}
+    )
+
+    def observe(self):
+        small = super().observe()
+        return small | {"camera": small["camera"].repeat(7, axis=0).repeat(7, axis=1)}
+
+
 class Scaled(Task):
     def __init__(self, offset=0.0, pay=1.0):
         self.offset, self.pay = offset, pay
