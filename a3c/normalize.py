@@ -120,5 +120,5 @@ def _one_hot(leaf: Leaf, batch: Array) -> Array:
 
 
 def _add_widely(a: Array, b: Array) -> Array:
-    """Bytes add far faster as 16-bit integers than as floats, but torch cannot take those."""
+    """Bytes add faster as 16-bit integers than as floats. The second of two sums is always float32."""
     return np.asarray(np.add(a, b, dtype=np.uint16 if a.dtype == np.uint8 else np.float32))

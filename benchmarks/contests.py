@@ -56,7 +56,7 @@ def uneven(workers: int, impala: str, ppo: str) -> dict[str, Entrant]:
 
 def mujoco(env: str) -> dict[str, Entrant]:
     # The peer's rate is steady, and 1M of its steps would take a quarter of an hour.
-    peer = Entrant(f"{{here}}/peer_sb3.py ppo {env} {{seed}}", "sb3", seconds=35, scored=False)
+    peer = Entrant(f"{{here}}/peer_sb3.py ppo {env} {{seed}}", "sb3", seconds=35, scored=False, seeds=2)
     return {"SB3 PPO": peer} | algorithms(env, "--preset mujoco --steps 1M", "PPO") | limit(env)
 
 
@@ -70,7 +70,7 @@ CONTESTS = {
             "SB3 PPO": sb3("ppo", CARTPOLE),
             "SB3 A2C": sb3("a2c", CARTPOLE, seeds=1),
             "Sample Factory": Entrant(
-                f"{{here}}/peer_sample_factory.py {CARTPOLE} {{seed}} {{folder}}", "sample_factory"
+                f"{{here}}/peer_sample_factory.py {CARTPOLE} {{seed}} {{folder}}", "sample_factory", seeds=2
             ),
             "RLlib PPO": Entrant(f"{{here}}/peer_rllib.py ppo {CARTPOLE} {{seed}}", "rllib", seeds=1),
         },
@@ -88,7 +88,7 @@ CONTESTS = {
     "acrobot": Contest(
         algorithms(ACROBOT, "--preset acrobot", "PPO", "IMPALA", "A3C")
         | limit(ACROBOT)
-        | {"SB3 PPO": sb3("ppo", ACROBOT)},
+        | {"SB3 PPO": sb3("ppo", ACROBOT, seeds=2)},
         target=-100,
     ),
     "lunarlander": Contest(
@@ -111,7 +111,7 @@ CONTESTS = {
     ),
     # The targets are CleanRL's published PPO returns on v4, after 1M steps.
     "halfcheetah": Contest(
-        mujoco(CHEETAH) | algorithms(CHEETAH, "--preset mujoco --steps 500k", "IMPALA", "A3C"), target=1443
+        mujoco(CHEETAH) | algorithms(CHEETAH, "--preset mujoco --steps 400k", "IMPALA", "A3C"), target=1443
     ),
     "hopper": Contest(mujoco("Metered-Hopper-v5"), target=2383),
     "memory": Contest(

@@ -99,6 +99,8 @@ class Supervisor:
         hopeless = [post for post in self.posts if post.hopeless(self._config.patience)]
         if hopeless and (self._config.sync or len(hopeless) == len(self.posts)):
             post = hopeless[0]
+            if post.child:  # its vitals may have run ahead of the note that gives the cause
+                self._hear(post, post.child)
             raise RunFailed(
                 f"the env keeps failing; worker {post.index}: {post.last_error or 'no good step'}"
             )

@@ -47,7 +47,7 @@ def test_the_fast_network_sees_block_means_of_large_images(shape, seen, dtype):
 
 
 def test_a_model_of_ones_own_gets_full_frames_from_0_to_1_under_the_preset():
-    config = presets.resolve({"env": "ALE/Pong-v5", "model": "support.models:pooled"})
+    config = presets.resolve({"env": "ALE/Pong-v5", "model": "support.models:Brightness"})
     spaces = Spaces.of(box(4, 84, 84, low=0, high=255, dtype=np.uint8), Discrete(2))
     frames = {"observation": np.full((1, 4, 84, 84), 255, np.uint8)}
     assert_equal(NetworkPolicy(config, spaces).normalizer.inputs(frames), frames)

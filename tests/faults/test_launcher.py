@@ -118,7 +118,7 @@ def test_a_killed_learner_restarts_under_live_workers(start, algo):
 
 
 def test_a_damaged_or_half_written_checkpoint_falls_back_with_a_warning_and_never_to_scratch():
-    a3c.train("CartPole-v1", steps=1000, run_dir="run", serial=True)
+    a3c.train("CartPole-v1", steps=1000, rollout=32, batch=512, run_dir="run", serial=True)
     a3c.resume("run", steps=2000)
     good, newest = checkpoints()
     Path("run/checkpoints/.step-000000000009999.safetensors.partial").write_bytes(newest.read_bytes()[:99])

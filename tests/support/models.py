@@ -38,5 +38,9 @@ def three_dimensional(shapes):
     return Body(shapes, nn.Unflatten(1, (2, 3)))
 
 
-def pooled(shapes):
-    return Body(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+class Brightness(nn.Module):
+    def __init__(self, shapes):
+        super().__init__()
+
+    def forward(self, inputs):
+        return inputs["observation"].mean(dim=(2, 3))
