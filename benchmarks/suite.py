@@ -1,6 +1,6 @@
 """Races a3c against its peers and the no-learning limit, taking turns, and prints medians and ranges.
 
-With no contest named, it runs the quick form: CartPole, one seed, and at most 90 s a run.
+With no contest named, it runs the quick form: CartPole, one seed, and at most 60 s a run.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from race import race
 
 Runs = dict[str, list[dict[str, Any]]]
 RESULTS = ROOT / "build/benchmarks"
-QUICK_SECONDS = 90
+QUICK_SECONDS = 60
 COLUMNS = ("seconds", "steps", "steps_per_s", "of_limit", "final_return", "total_s", "startup_s", "pss_mb")
 
 
