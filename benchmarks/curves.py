@@ -7,7 +7,7 @@ import sys
 from contests import CONTESTS, LIMIT
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import ScalarFormatter
+from matplotlib.ticker import NullFormatter, ScalarFormatter
 from suite import RESULTS
 
 PANELS_PER_ROW = 3
@@ -26,7 +26,8 @@ def draw(axes: Axes, title: str) -> None:
     axes.axhline(CONTESTS[title].target, color="grey", linestyle=":")
     axes.set(title=title, xscale="log", xlabel="seconds since launch", ylabel="mean of 100 episodes")
     axes.xaxis.set_major_formatter(ScalarFormatter())
-    axes.legend(fontsize=7)
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.legend(fontsize=7, framealpha=0.5)
 
 
 if __name__ == "__main__":
