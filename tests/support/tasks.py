@@ -228,7 +228,8 @@ class Everything(Task):
     )
 
     def reset(self, *, seed=None, options=None):
-        self.observation_space.seed(seed)
+        if seed is not None:
+            self.observation_space.seed(seed)
         return super().reset(seed=seed)
 
     def step(self, action):

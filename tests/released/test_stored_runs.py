@@ -1,0 +1,76 @@
+"""What a release stored opens whole, and acts the same, in every later one. See tools/store_runs.py."""
+
+import json
+import shutil
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import safetensors.numpy
+from numpy.testing import assert_allclose, assert_equal
+
+import a3c
+from a3c.launch.cli import main
+from support.behaviour import behaviour, play
+from support.commands import checkpoints, metrics
+
+STORED = sorted((Path(__file__).parents[1] / "stored").glob("format-*/*"))
+
+
+@pytest.fixture(params=STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
+def recorded(request):
+    """Copies a stored run to ./run, and gives the actions that its release chose."""
+    shutil.copytree(request.param, "run")
+    return json.loads(Path("run/behaviour.json").read_text())
+
+
+def settings():
+    return tomllib.loads(Path("run/config.toml").read_text())
+
+
+class OnnxAgent:
+    def __init__(self, path):
+        self.session = onnxruntime.InferenceSession(path)
+        self.inputs = {given.name: given for given in self.session.get_inputs()}
+
+    def reset(self):
+        self.memory = {}
+        if state := self.inputs.get("recurrent_state"):
+            self.memory = {state.name: np.zeros((1, state.shape[1]), np.float32)}
+
+    def act(self, observation):
+        named = observation if isinstance(observation, dict) else {"observation": observation}
+        feed = {name: np.array([x], bool if name == "action_mask" else None) for name, x in named.items()}
+        names = [output.name for output in self.session.get_outputs()]
+        outputs = dict(zip(names, self.session.run(None, feed | self.memory), strict=True))
+        self.memory = {name: outputs.pop(f"next_{name}") for name in self.memory}
+        actions = {name.removeprefix("action."): batch[0] for name, batch in outputs.items()}
+        return actions.get("action", actions)
+
+
+def test_it_acts_as_it_did(recorded):
+    found = behaviour("run")
+    for mode, actions in recorded.items():
+        assert len(np.unique(actions, axis=0)) > 1
+        assert_allclose(found[mode], actions, atol=1e-4)
+
+
+def test_its_export_acts_as_it_did(recorded):
+    assert main(["export", "run", "-o", "policy.onnx"]) == 0
+    assert_allclose(play("run", OnnxAgent("policy.onnx")), recorded["greedy"], atol=1e-4)
+
+
+def test_it_resumes_whole_with_its_settings_and_its_score(recorded):
+    [path], last, began_with = checkpoints(), metrics()[-1], settings()
+    tensors = safetensors.numpy.load_file(path)
+    a3c.resume("run")  # it has no steps left, so it saves exactly what it loaded
+    assert_equal(safetensors.numpy.load_file(path), tensors)
+    assert began_with.items() <= settings().items()
+
+    finished = a3c.resume("run", steps=last["steps"] + 1000)
+    assert finished.metrics["steps"] >= last["steps"] + 1000 and finished.metrics["updates"] > last["updates"]
+    assert finished.metrics["return_mean"] > 0.7 * last["return_mean"] > 0
+    log = Path("run/log.txt").read_text()
+    assert [line for line in log.splitlines() if "warning" in line and "entropy collapse" not in line] == []

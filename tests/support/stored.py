@@ -1,0 +1,82 @@
+"""The envs and the rule of the runs in tests/stored. A change here would outdate those runs."""
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+import a3c
+
+
+class Valves(gym.Env):
+    """Dict observations with a mask, and Dict actions whose keys are not in sorted order."""
+
+    observation_space = spaces.Dict(
+        level=spaces.Box(90, 110, (2,), np.float64),
+        shift=spaces.Discrete(3, start=1),
+        action_mask=spaces.MultiBinary(5),
+    )
+    action_space = spaces.Dict(
+        [("valve", spaces.Discrete(3)), ("flow", spaces.Box(2, 6, (1,))), ("pump", spaces.Discrete(2))]
+    )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        high = self.level > 100
+        reward = (action["pump"] == high[0]) + action["valve"] / 2 - abs(action["flow"][0] - 3 - 2 * high[1])
+        self.t += 1
+        return self.observe(), float(reward), self.t == 10, False, {}
+
+    def observe(self):
+        self.level, shift = self.np_random.uniform(90, 110, 2), int(self.np_random.integers(1, 4))
+        mask = np.ones(5, np.int8)
+        mask[1 + shift] = 0
+        return {"level": self.level, "shift": shift, "action_mask": mask}
+
+
+class Lamp(gym.Env):
+    """A noisy image, large enough for `cnn-fast` to halve. Naming its brighter side pays."""
+
+    observation_space = spaces.Box(0, 255, (64, 64), np.uint8)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        reward, self.t = float(action == self.side), self.t + 1
+        return self.observe(), reward, self.t == 10, False, {}
+
+    def observe(self):
+        self.side = int(self.np_random.integers(2))
+        image = self.np_random.integers(100, size=(64, 64), dtype=np.uint8)
+        image[:, 32 * self.side : 32 * self.side + 32] += 100
+        return image
+
+
+class Reinforce(a3c.Rule):
+    """Uses what the first release offered a rule: its constructor, state, hooks and any setting."""
+
+    def __init__(self, config, policy, optimizer):
+        super().__init__(config, policy, optimizer)
+        self.settings = "a name that the base class must leave to its subclasses"
+        self.state["calls"] = np.zeros(1)
+        self.idled = False
+
+    def update(self, batch, lr):
+        self.state["calls"] += 1
+        seen = a3c.replay(self.policy, batch, self.config)
+        advantages = a3c.returns.gae(*seen.transitions, lam=self.config.gae_lambda).ravel()
+        weights = -advantages * seen.valid / batch.steps
+        gradient = seen.evaluation.backward(log_probs=weights, values=weights)
+        stats = {"calls": self.state["calls"][0], "idled": self.idled}
+        stats |= {"epochs": self.config.epochs, "damping": self.config.damping}
+        return self.optimizer.delta(gradient, lr, self.config.max_grad_norm), stats
+
+    def idle(self):
+        self.idled = True
