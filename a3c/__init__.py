@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from a3c import returns
-    from a3c.agent import Agent
-    from a3c.config import Config
-    from a3c.distributions import Categorical, Gaussian
-    from a3c.envs import EnvContext
+    from a3c.config.settings import Config
+    from a3c.data.rollout import Rollout
     from a3c.errors import RunFailed, UnsupportedOperation, UsageError
     from a3c.launch.api import Run, load, resume, train
     from a3c.learner.rules import Rule
-    from a3c.losses import replay
-    from a3c.optim import Adam, RMSProp
-    from a3c.oracle import Evaluation, Policy, soft_update
-    from a3c.policy import LinearGaussianPolicy, LinearSoftmaxPolicy, NetworkPolicy
-    from a3c.ppo import EntropyCollapse, PPOConfig, PPOTrainer, TrainingStats
-    from a3c.rollout import Rollout
+    from a3c.learning.losses import replay
+    from a3c.learning.optim import Adam, RMSProp
+    from a3c.learning.ppo import EntropyCollapse, PPOConfig, PPOTrainer, TrainingStats
+    from a3c.policies.agent import Agent
+    from a3c.policies.distributions import Categorical, Gaussian
+    from a3c.policies.interface import Evaluation, Policy, soft_update
+    from a3c.policies.network_policy import LinearGaussianPolicy, LinearSoftmaxPolicy, NetworkPolicy
+    from a3c.workers.envs.factory import EnvContext
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,19 +33,19 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = {
-    "agent": ("Agent",),
-    "config": ("Config",),
-    "distributions": ("Categorical", "Gaussian"),
-    "envs": ("EnvContext",),
+    "policies.agent": ("Agent",),
+    "config.settings": ("Config",),
+    "policies.distributions": ("Categorical", "Gaussian"),
+    "workers.envs.factory": ("EnvContext",),
     "errors": ("RunFailed", "UnsupportedOperation", "UsageError"),
     "launch.api": ("Run", "load", "resume", "train"),
     "learner.rules": ("Rule",),
-    "losses": ("replay",),
-    "optim": ("Adam", "RMSProp"),
-    "oracle": ("Evaluation", "Policy", "soft_update"),
-    "policy": ("LinearGaussianPolicy", "LinearSoftmaxPolicy", "NetworkPolicy"),
-    "ppo": ("EntropyCollapse", "PPOConfig", "PPOTrainer", "TrainingStats"),
-    "rollout": ("Rollout",),
+    "learning.losses": ("replay",),
+    "learning.optim": ("Adam", "RMSProp"),
+    "policies.interface": ("Evaluation", "Policy", "soft_update"),
+    "policies.network_policy": ("LinearGaussianPolicy", "LinearSoftmaxPolicy", "NetworkPolicy"),
+    "learning.ppo": ("EntropyCollapse", "PPOConfig", "PPOTrainer", "TrainingStats"),
+    "data.rollout": ("Rollout",),
 }
 
 

@@ -18,12 +18,13 @@ import zmq
 from race import stop
 
 import a3c
-from a3c import presets, protocol
-from a3c.tokens import Token
-from a3c.workers.collector import Collector
-from a3c.workers.connection import Connection
-from a3c.workers.instance import Site
-from a3c.workers.simulators import open_simulators
+from a3c.config import layers
+from a3c.transport import protocol
+from a3c.transport.tokens import Token
+from a3c.workers.acting.collector import Collector
+from a3c.workers.envs.adapters import open_simulators
+from a3c.workers.envs.instance import Site
+from a3c.workers.transport.connection import Connection
 from a3c.workers.vitals import Vitals
 
 LOADS = {"vectors": ("CartPole-v1", 16, 16), "frames": ("ALE/Pong-v5", 4, 20)}  # env, envs, steps per rollout
@@ -112,7 +113,7 @@ def measure(env: str, length: int, algo: str, policy, rollout, count: int) -> di
 def main() -> None:
     for load, (env, envs, length) in LOADS.items():
         policy, rollout = real_rollout(
-            presets.resolve({"env": env, "envs_per_worker": envs, "rollout": length, "network": NETWORK})
+            layers.resolve({"env": env, "envs_per_worker": envs, "rollout": length, "network": NETWORK})
         )
         for work, algo in (("learning", "impala"), ("intake", "ceiling:Discard")):
             for count in CONNECTIONS:

@@ -39,7 +39,7 @@ def algorithms(env: str, flags: str, *names: str) -> dict[str, Entrant]:
 
 
 def sb3(algo: str, env: str, envs: str = "", seeds: float = math.inf) -> Entrant:
-    return Entrant(f"{{here}}/peer_sb3.py {algo} {env} {{seed}} {envs}", "sb3", seeds=seeds)
+    return Entrant(f"{{here}}/entrants/peer_sb3.py {algo} {env} {{seed}} {envs}", "sb3", seeds=seeds)
 
 
 def limit(env: str, processes: str = "") -> dict[str, Entrant]:
@@ -56,7 +56,9 @@ def uneven(workers: int, impala: str, ppo: str) -> dict[str, Entrant]:
 
 def mujoco(env: str) -> dict[str, Entrant]:
     # The peer's rate is steady, and 1M of its steps would take a quarter of an hour.
-    peer = Entrant(f"{{here}}/peer_sb3.py ppo {env} {{seed}}", "sb3", seconds=35, scored=False, seeds=2)
+    peer = Entrant(
+        f"{{here}}/entrants/peer_sb3.py ppo {env} {{seed}}", "sb3", seconds=35, scored=False, seeds=2
+    )
     return {"SB3 PPO": peer} | algorithms(env, "--preset mujoco --steps 1M", "PPO") | limit(env)
 
 
@@ -70,9 +72,13 @@ CONTESTS = {
             "SB3 PPO": sb3("ppo", CARTPOLE),
             "SB3 A2C": sb3("a2c", CARTPOLE, seeds=1),
             "Sample Factory": Entrant(
-                f"{{here}}/peer_sample_factory.py {CARTPOLE} {{seed}} {{folder}}", "sample_factory", seeds=2
+                f"{{here}}/entrants/peer_sample_factory.py {CARTPOLE} {{seed}} {{folder}}",
+                "sample_factory",
+                seeds=2,
             ),
-            "RLlib PPO": Entrant(f"{{here}}/peer_rllib.py ppo {CARTPOLE} {{seed}}", "rllib", seeds=1),
+            "RLlib PPO": Entrant(
+                f"{{here}}/entrants/peer_rllib.py ppo {CARTPOLE} {{seed}}", "rllib", seeds=1
+            ),
         },
         target=475,
     ),
@@ -132,7 +138,7 @@ CONTESTS = {
                 f"--algo impala --network cnn --rollout 16 --optimizer adam {VECTOR_METER}",
                 seconds=40,
             ),
-            "SB3 A2C": Entrant("{here}/peer_sb3_pong.py {seed}", "sb3", seconds=40),
+            "SB3 A2C": Entrant("{here}/entrants/peer_sb3_pong.py {seed}", "sb3", seconds=40),
         }
     ),
 }

@@ -10,16 +10,16 @@ from typing import Any
 import cloudpickle
 import gymnasium as gym
 
-from a3c.agent import Agent
 from a3c.errors import UsageError
-from a3c.launch import process
-from a3c.launch.journal import Journal
-from a3c.launch.monitor import Callback
-from a3c.launch.plan import Plan, plan_resume, plan_start
-from a3c.launch.saved import evaluate_saved, open_saved
-from a3c.launch.training import run_training
+from a3c.launch.processes import process
+from a3c.launch.runs.run_log import Journal
+from a3c.launch.tools.saved import evaluate_saved, open_saved
+from a3c.launch.training.monitor import Callback
+from a3c.launch.training.plan import Plan, plan_resume, plan_start
+from a3c.launch.training.run import run_training
 from a3c.learner.events import Outcome
-from a3c.workers.evaluator import Trial
+from a3c.policies.agent import Agent
+from a3c.workers.acting.evaluator import Trial
 
 Code = str | Callable[..., Any]
 Location = str | PathLike[str]

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from a3c.checkpoint import Checkpoint
-from a3c.learner.ledger import Metrics
-from a3c.learner.roster import WorkerRecord
-from a3c.protocol import Health
+from a3c.learner.intake.hosts import WorkerRecord
+from a3c.learner.metrics import Metrics
+from a3c.storage.checkpoint import Checkpoint
+from a3c.transport.protocol import Health
 
 Outcome = Literal["steps", "time", "target", "stopped"]
 

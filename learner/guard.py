@@ -2,9 +2,9 @@
 
 import logging
 
-from a3c.config import Config
+from a3c.config.settings import Config
 from a3c.errors import RunFailed
-from a3c.losses import Stats
+from a3c.learning.losses import Stats
 
 log = logging.getLogger(__name__)
 MAX_DROPPED_IN_A_ROW = 50

@@ -4,18 +4,18 @@ import logging
 import time
 from collections.abc import Callable
 
-from a3c.archive import Archive
-from a3c.checkpoint import Counters
 from a3c.errors import NonFinite, RunFailed
 from a3c.learner import events
 from a3c.learner.guard import Guard
-from a3c.learner.intake import Intake
-from a3c.learner.ledger import Ledger
+from a3c.learner.intake.dispatch import Intake
+from a3c.learner.intake.hosts import Roster
+from a3c.learner.intake.server import Server
+from a3c.learner.metrics import Ledger
 from a3c.learner.model import Model
-from a3c.learner.roster import Roster
-from a3c.learner.server import Server
 from a3c.learner.updater import Finished, Updater
-from a3c.parameters import Published
+from a3c.storage.archive import Archive
+from a3c.storage.checkpoint import Counters
+from a3c.transport.shared_memory import Published
 
 log = logging.getLogger(__name__)
 HOGWILD_PUBLISH_SECONDS = 0.02  # its weights never stand still, so they go out on a timer

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from a3c.arrays import Array
-from a3c.checkpoint import Checkpoint, Counters
-from a3c.config import Config
+from a3c.config.settings import Config
+from a3c.data.rollout import Rollout
+from a3c.data.spaces import Spaces
 from a3c.errors import NonFinite, UsageError
 from a3c.learner.rules import build_rule
-from a3c.losses import Stats
-from a3c.normalize import merge, plausible
-from a3c.parameters import LiveModel, ModelSize
-from a3c.policy import NetworkPolicy
-from a3c.rollout import Rollout
-from a3c.spaces import Spaces
+from a3c.learning.losses import Stats
+from a3c.policies.network_policy import NetworkPolicy
+from a3c.policies.normalize import merge, plausible
+from a3c.storage.checkpoint import Checkpoint, Counters
+from a3c.transport.shared_memory import LiveModel, ModelSize
 
 
 class Update(NamedTuple):
@@ -31,7 +31,7 @@ class Model:
     ) -> None:
         self.config, self.spaces = config, spaces
         if ranks > 1:
-            from a3c.learner.ranks import ShardedImpala, choose_gpu  # only they need torch.distributed
+            from a3c.learner.distributed import ShardedImpala, choose_gpu  # only they need torch.distributed
 
             choose_gpu()
         self.policy = NetworkPolicy(config, spaces, config.device)

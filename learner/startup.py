@@ -9,18 +9,18 @@ from dataclasses import dataclass
 
 import zmq
 
-from a3c import protocol
-from a3c.archive import Archive
-from a3c.checkpoint import Checkpoint, Counters
-from a3c.config import Config
+from a3c.config.settings import Config
+from a3c.data.spaces import Spaces
 from a3c.errors import RunFailed, printable
 from a3c.learner import events
-from a3c.learner.intake import settings_for_hosts
+from a3c.learner.intake.dispatch import settings_for_hosts
+from a3c.learner.intake.server import Peer, Server
 from a3c.learner.loop import Learner
 from a3c.learner.model import Model
-from a3c.learner.server import Peer, Server
-from a3c.parameters import LiveModel, Published
-from a3c.spaces import Spaces
+from a3c.storage.archive import Archive
+from a3c.storage.checkpoint import Checkpoint, Counters
+from a3c.transport import protocol
+from a3c.transport.shared_memory import LiveModel, Published
 
 log = logging.getLogger(__name__)
 Emit = Callable[[events.Event], None]

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from a3c.errors import NonFinite
-from a3c.learner.batcher import Batch
+from a3c.learner.intake.batchers import Batch
 from a3c.learner.model import Model, Update
 
 INLINE_SECONDS = 0.02  # under this, passing the GIL back and forth costs more than the overlap gains

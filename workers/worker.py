@@ -9,17 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 import zmq
 
+from a3c.data.spaces import Spaces
 from a3c.errors import UsageError
-from a3c.parameters import LiveModel, Published
-from a3c.policy import NetworkPolicy
-from a3c.spaces import Spaces
+from a3c.policies.network_policy import NetworkPolicy
+from a3c.transport.shared_memory import LiveModel, Published
 from a3c.workers import linux
-from a3c.workers.actor import Actor
-from a3c.workers.hogwild import Hogwild
-from a3c.workers.instance import Site, seed_globals
-from a3c.workers.simulators import open_simulators
-from a3c.workers.solo import collector_for
-from a3c.workers.uplink import Uplink
+from a3c.workers.acting.a3c_actor import Hogwild
+from a3c.workers.acting.sending_actor import Actor
+from a3c.workers.acting.solo import collector_for
+from a3c.workers.envs.adapters import open_simulators
+from a3c.workers.envs.instance import Site, seed_globals
+from a3c.workers.transport.actor_socket import Uplink
 from a3c.workers.vitals import Phase, Vitals
 
 NICENESS = 5  # when actors outnumber cores, the learner and the supervisor still get theirs

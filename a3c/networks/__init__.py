@@ -3,16 +3,16 @@
 from typing import TYPE_CHECKING
 
 from a3c import references
-from a3c.config import Config
-from a3c.distributions import Gaussian
+from a3c.config.settings import Config
+from a3c.data.spaces import Spaces
 from a3c.errors import UsageError
-from a3c.networks.analytic import AnalyticNetwork
 from a3c.networks.base import Head, Network
-from a3c.pixels import halved_leaf
-from a3c.spaces import Spaces
+from a3c.networks.numpy_mlp import AnalyticNetwork
+from a3c.policies.distributions import Gaussian
+from a3c.policies.pixels import halved_leaf
 
 if TYPE_CHECKING:
-    from a3c.networks.autograd import TorchNetwork
+    from a3c.networks.torch_network import TorchNetwork
 
 
 def build_network(config: Config, spaces: Spaces, device: str = "cpu") -> Network:
@@ -27,7 +27,7 @@ def build_torch_network(config: Config, spaces: Spaces, device: str = "cpu") -> 
 
     from a3c.networks import bodies
     from a3c.networks.actor_critic import ActorCritic
-    from a3c.networks.autograd import TorchNetwork
+    from a3c.networks.torch_network import TorchNetwork
 
     if device == "cuda" and not torch.cuda.is_available():
         raise UsageError("--device cuda: torch finds no GPU on this machine")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from a3c.data.spaces import Leaf, channels_first
 from a3c.errors import UsageError
 from a3c.networks.base import POLICY_GAIN, VALUE_GAIN, Head
-from a3c.spaces import Leaf, channels_first
 
 
 class ActorCritic(nn.Module):

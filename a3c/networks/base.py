@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from a3c.arrays import Array, Arrays
-from a3c.layout import Layout
+from a3c.networks.layout import Layout
 
 HIDDEN_GAIN, POLICY_GAIN, VALUE_GAIN = math.sqrt(2), 0.01, 1.0  # a small policy head starts out undecided
 

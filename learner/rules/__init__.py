@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 
 from a3c import references
 from a3c.arrays import Array, Arrays
-from a3c.config import Config
+from a3c.config.settings import Config
+from a3c.data.rollout import Rollout
 from a3c.errors import UsageError
-from a3c.losses import Stats
-from a3c.optim import Optimizer
-from a3c.policy import NetworkPolicy
-from a3c.rollout import Rollout
+from a3c.learning.losses import Stats
+from a3c.learning.optim import Optimizer
+from a3c.policies.network_policy import NetworkPolicy
 
 BUILT_IN = {
     "impala": "a3c.learner.rules.impala:Impala",

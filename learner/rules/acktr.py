@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from a3c.arrays import Array
-from a3c.config import Config
+from a3c.config.settings import Config
+from a3c.data.observations import ObservationBuffer
 from a3c.errors import UnsupportedOperation, UsageError
 from a3c.learner.rules.natural import NaturalRule
-from a3c.losses import Replay
-from a3c.observations import ObservationBuffer
-from a3c.optim import Optimizer
-from a3c.oracle import take
-from a3c.policy import NetworkPolicy
+from a3c.learning.losses import Replay
+from a3c.learning.optim import Optimizer
+from a3c.policies.interface import take
+from a3c.policies.network_policy import NetworkPolicy
 
 DECAY = 0.9
 REFRESH_EVERY = 3

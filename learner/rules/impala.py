@@ -1,10 +1,10 @@
 """IMPALA (Espeholt et al. 2018): one actor-critic step per batch, corrected for lag by V-trace."""
 
 from a3c.arrays import Array
+from a3c.data.rollout import Rollout
 from a3c.learner.rules import Rule
-from a3c.losses import Stats, actor_critic_gradient, replay
-from a3c.returns import vtrace
-from a3c.rollout import Rollout
+from a3c.learning.losses import Stats, actor_critic_gradient, replay
+from a3c.learning.vtrace import vtrace
 
 
 class Impala(Rule):

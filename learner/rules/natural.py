@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from a3c.arrays import Array
+from a3c.data.rollout import Rollout
 from a3c.errors import NonFinite
 from a3c.learner.rules import Rule
-from a3c.losses import Replay, Stats, loss_stats, off_policy_estimates, replay, standardize
-from a3c.oracle import take
-from a3c.rollout import Rollout
+from a3c.learning.losses import Replay, Stats, loss_stats, off_policy_estimates, replay, standardize
+from a3c.policies.interface import take
 
 
 class NaturalRule(Rule):

@@ -5,13 +5,13 @@ import dataclasses
 import numpy as np
 
 from a3c.arrays import Array
-from a3c.config import Config
+from a3c.config.settings import Config
+from a3c.data.rollout import Rollout
 from a3c.learner.rules import Rule
-from a3c.losses import Stats, off_policy_estimates, replay
-from a3c.optim import Optimizer
-from a3c.policy import NetworkPolicy
-from a3c.ppo import INITIAL_BETA, EntropyCollapse, PPOConfig, PPOTrainer
-from a3c.rollout import Rollout
+from a3c.learning.losses import Stats, off_policy_estimates, replay
+from a3c.learning.optim import Optimizer
+from a3c.learning.ppo import INITIAL_BETA, EntropyCollapse, PPOConfig, PPOTrainer
+from a3c.policies.network_policy import NetworkPolicy
 
 
 class AsyncPPO(Rule):

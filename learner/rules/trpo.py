@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from a3c.arrays import Array
-from a3c.config import Config
+from a3c.config.settings import Config
 from a3c.errors import UsageError
 from a3c.learner.rules.natural import NaturalRule, sampled_kl
-from a3c.losses import Replay
-from a3c.optim import Optimizer
-from a3c.oracle import take
-from a3c.policy import NetworkPolicy
+from a3c.learning.losses import Replay
+from a3c.learning.optim import Optimizer
+from a3c.policies.interface import take
+from a3c.policies.network_policy import NetworkPolicy
 
 ITERATIONS = HALVINGS = 10
 MAX_SCORE_ENTRIES = 2**26  # 256 MB; a larger batch is subsampled

@@ -6,8 +6,8 @@ import pytest
 import safetensors.numpy
 
 import a3c
-from a3c.archive import Archive
-from a3c.checkpoint import Checkpoint, Counters, DamagedCheckpoint
+from a3c.storage.archive import Archive
+from a3c.storage.checkpoint import Checkpoint, Counters, DamagedCheckpoint
 from support.parts import collect
 
 

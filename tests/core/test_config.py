@@ -1,7 +1,7 @@
 import pytest
 
-from a3c import presets, values
-from a3c.config import ALGORITHMS, Config
+from a3c.config import layers, parsers
+from a3c.config.settings import ALGORITHMS, Config
 from a3c.errors import UsageError
 
 
@@ -9,7 +9,7 @@ from a3c.errors import UsageError
     "typed", ["1e6", "1_000_000", "1M", "1m", " 1000k", "1,000,000", "1E+6", "0.001G", 1e6, 10**6]
 )
 def test_counts_as_people_type_them(typed):
-    assert values.count(typed) == 10**6
+    assert parsers.count(typed) == 10**6
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ def test_counts_as_people_type_them(typed):
 )
 def test_unclear_counts_are_refused(typed):
     with pytest.raises(ValueError, match=r"ambiguous|whole number"):
-        values.count(typed)
+        parsers.count(typed)
 
 
 def test_other_values_as_people_type_them():
@@ -48,21 +48,21 @@ def test_env_arguments_keep_their_types_through_a_file():
 
 def test_later_layers_win_and_env_arguments_merge():
     file = {"env": "CartPole-v1", "lr": 0.5, "gamma": 0.5, "env-args": {"a": 1, "b": 1}}
-    config = presets.resolve(file, {"lr": "0.25", "algo": "a3c", "env_args": ["b=2"]})
+    config = layers.resolve(file, {"lr": "0.25", "algo": "a3c", "env_args": ["b=2"]})
     assert (config.preset, config.optimizer, config.gamma, config.lr) == ("cartpole", "rmsprop", 0.5, 0.25)
     assert config.env_args == {"a": 1, "b": 2}
-    assert config.envs_per_worker > presets.resolve(file, {"preset": "none"}).envs_per_worker == 1
+    assert config.envs_per_worker > layers.resolve(file, {"preset": "none"}).envs_per_worker == 1
 
 
 def test_a_time_limit_alone_lifts_the_step_budget():
-    assert presets.resolve({"env": "CartPole-v1", "time_limit": 5}).steps is None
-    assert presets.resolve({"env": "Mine-v0"}).steps == 10**6
+    assert layers.resolve({"env": "CartPole-v1", "time_limit": 5}).steps is None
+    assert layers.resolve({"env": "Mine-v0"}).steps == 10**6
 
 
-@pytest.mark.parametrize("preset", presets.names())
+@pytest.mark.parametrize("preset", layers.names())
 def test_every_preset_suits_every_algorithm(preset):
     for algo in ALGORITHMS:
-        assert presets.resolve({"env": "Mine-v0", "preset": preset, "algo": algo}).preset == preset
+        assert layers.resolve({"env": "Mine-v0", "preset": preset, "algo": algo}).preset == preset
 
 
 def test_all_problems_are_reported_together():

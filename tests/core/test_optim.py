@@ -3,11 +3,11 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from a3c.config import Config
+from a3c.config.settings import Config
 from a3c.errors import NonFinite
-from a3c.launch import process
-from a3c.optim import Adam, RMSProp
-from a3c.parameters import LiveModel, ModelSize
+from a3c.launch.processes import process
+from a3c.learning.optim import Adam, RMSProp
+from a3c.transport.shared_memory import LiveModel, ModelSize
 from support.writers import apply_gradient
 
 GRADIENTS = np.random.default_rng(0).standard_normal((4, 5)).astype(np.float32)

@@ -9,12 +9,12 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose
 
 import a3c
-from a3c.config import Config
-from a3c.distributions import Categorical, Gaussian
+from a3c.config.settings import Config
+from a3c.data.spaces import Spaces
 from a3c.networks import build_torch_network
 from a3c.networks.base import Memory
-from a3c.policy import NetworkPolicy
-from a3c.spaces import Spaces
+from a3c.policies.distributions import Categorical, Gaussian
+from a3c.policies.network_policy import NetworkPolicy
 from support.parts import shaken
 from support.tasks import box
 

@@ -1,8 +1,8 @@
 from gymnasium import spaces
 
 from a3c import NetworkPolicy
-from a3c.launch.process import Child
-from a3c.parameters import ModelSize, Published
+from a3c.launch.processes.process import Child
+from a3c.transport.shared_memory import ModelSize, Published
 from support.commands import wait_until
 from support.tasks import box
 from support.writers import publish_until_stopped

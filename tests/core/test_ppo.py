@@ -4,7 +4,7 @@ import torch
 from numpy.testing import assert_allclose
 
 import a3c
-from a3c.ppo import Samples
+from a3c.learning.ppo import Samples
 from support.parts import shaken
 
 N = 64

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from a3c import protocol
+from a3c.data.rollout import Episode, Rollout
 from a3c.errors import ProtocolError
-from a3c.rollout import Episode, Rollout
+from a3c.transport import protocol
 from support.parts import collect
 
 generated = settings(derandomize=True, deadline=None, max_examples=600)

@@ -5,9 +5,9 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose
 
 from a3c import Agent, NetworkPolicy
-from a3c.actions import ActionDecoder
-from a3c.normalize import merge, moments_of
-from a3c.spaces import Spaces
+from a3c.data.actions import ActionDecoder
+from a3c.data.spaces import Spaces
+from a3c.policies.normalize import merge, moments_of
 from support.parts import shaken
 from support.tasks import AWKWARD, Everything, box
 

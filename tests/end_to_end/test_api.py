@@ -8,7 +8,7 @@ import gymnasium as gym
 import pytest
 
 import a3c
-from a3c.checkpoint import Checkpoint
+from a3c.storage.checkpoint import Checkpoint
 from support import tasks
 from support.commands import checkpoints, metrics, run
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import a3c
-from a3c.checkpoint import Checkpoint
+from a3c.storage.checkpoint import Checkpoint
 from support.commands import checkpoints, goes_on, metrics, run, status, steps, wait_until, workers
 
 FRAGILE = (

@@ -15,10 +15,10 @@ import numpy as np
 import pytest
 import zmq
 
-from a3c import protocol
-from a3c.checkpoint import Checkpoint
-from a3c.tokens import Token
-from a3c.workers.connection import Connection
+from a3c.storage.checkpoint import Checkpoint
+from a3c.transport import protocol
+from a3c.transport.tokens import Token
+from a3c.workers.transport.connection import Connection
 from support.commands import (
     address,
     checkpoints,

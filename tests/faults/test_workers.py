@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import a3c
-from a3c.checkpoint import Checkpoint
+from a3c.storage.checkpoint import Checkpoint
 from support.commands import checkpoints, goes_on, metrics, run, status, steps, wait_until, workers
 
 ENDLESS = ("--steps", "1G", "--run-dir", "run", "--report-every", 0.1)

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import a3c
-from a3c.launch import config_file
 from a3c.launch.cli import COMMANDS, main
+from a3c.launch.runs import config_file
 from support.commands import checkpoints, metrics, run
 
 TRAIN = "train --env CartPole-v1"

@@ -12,10 +12,10 @@ from numpy.testing import assert_allclose
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import a3c
-from a3c.checkpoint import Checkpoint
+from a3c.data.spaces import MASK
 from a3c.launch.cli import main
-from a3c.launch.export import STATE
-from a3c.spaces import MASK
+from a3c.launch.tools.export import STATE
+from a3c.storage.checkpoint import Checkpoint
 from support import tasks
 from support.commands import checkpoints, metrics
 

@@ -9,7 +9,7 @@ import a3c
 from a3c.learner.rules import build_rule
 from a3c.learner.rules.natural import sampled_kl
 from a3c.learner.rules.trpo import conjugate_gradients
-from a3c.losses import actor_critic_gradient, off_policy_estimates, replay
+from a3c.learning.losses import actor_critic_gradient, off_policy_estimates, replay
 from a3c.returns import gae, vtrace
 from support.parts import collect, shaken
 

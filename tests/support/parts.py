@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from a3c.config import Config
-from a3c.policy import NetworkPolicy
-from a3c.workers.instance import Site
-from a3c.workers.simulators import open_simulators
-from a3c.workers.solo import collector_for
+from a3c.config.settings import Config
+from a3c.policies.network_policy import NetworkPolicy
+from a3c.workers.acting.solo import collector_for
+from a3c.workers.envs.adapters import open_simulators
+from a3c.workers.envs.instance import Site
 from a3c.workers.vitals import Vitals
 
 

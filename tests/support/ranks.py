@@ -4,9 +4,9 @@ import os
 
 import numpy as np
 
-from a3c.learner.ranks import ShardedImpala, follow
+from a3c.learner.distributed import ShardedImpala, follow
 from a3c.learner.rules.impala import Impala
-from a3c.optim import RMSProp
+from a3c.learning.optim import RMSProp
 from support.parts import collecting
 
 

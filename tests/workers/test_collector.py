@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 
-from a3c.losses import replay
+from a3c.learning.losses import replay
 from a3c.returns import gae
 from support.parts import collect, collecting
 

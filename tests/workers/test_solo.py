@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 
-from a3c.losses import replay
-from a3c.workers.collector import Collector
-from a3c.workers.solo import SoloCollector
+from a3c.learning.losses import replay
+from a3c.workers.acting.collector import Collector
+from a3c.workers.acting.solo import SoloCollector
 from a3c.workers.vitals import Phase
 from support import tasks
 from support.parts import collecting

@@ -1,0 +1,1 @@
+"""The settings of a run: what they are, how they are read, and how they are layered."""

@@ -1,0 +1,1 @@
+"""What envs and policies exchange: spaces, observations, actions and rollouts."""

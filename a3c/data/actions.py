@@ -1,0 +1,68 @@
+"""From a policy's actions, one flat row each, to actions that the env's space contains."""
+
+from typing import Any
+
+import numpy as np
+
+from a3c.arrays import Array
+from a3c.data.spaces import Leaf, Path, Spaces
+
+
+class LeafDecoder:
+    """`clip(offset + scale * action, low, high)`, which maps -1..1 onto a bounded Box."""
+
+    def __init__(self, leaf: Leaf, start: int) -> None:
+        self.leaf = leaf
+        self.columns = slice(start, start + leaf.size)
+        self.low, self.high = np.array(leaf.low), np.array(leaf.high)
+        if leaf.kind == "discrete":
+            self.offset, self.scale = self.low, np.ones(leaf.size)
+        else:
+            self.scale = np.where(leaf.bounded, self.high / 2 - self.low / 2, 1.0)
+            inside = np.clip(0.0, self.low + 1, self.high - 1)
+            self.offset = np.where(leaf.bounded, self.low + self.scale, inside)
+        self.rounds = leaf.kind != "discrete" and np.dtype(leaf.dtype).kind != "f"
+        self._plain_index = leaf.kind == "discrete" and not any(leaf.low)
+
+    def __call__(self, actions: Array) -> Array:
+        part = actions[:, self.columns]
+        if not self._plain_index:
+            part = np.minimum(np.maximum(self.offset + self.scale * part, self.low), self.high)
+        part = np.rint(part) if self.rounds else part
+        return part.astype(self.leaf.dtype).reshape(-1, *self.leaf.shape)
+
+
+class ActionDecoder:
+    def __init__(self, spaces: Spaces) -> None:
+        starts = np.cumsum([0, *(leaf.size for leaf in spaces.actions)])
+        self.leaves = [LeafDecoder(leaf, int(starts[i])) for i, leaf in enumerate(spaces.actions)]
+        first = spaces.actions[0]
+        self.plain_discrete = (first.kind, first.path, first.shape, first.low) == ("discrete", (), (), (0,))
+
+    def batched(self, actions: Array) -> Any:
+        """One action for a vector env."""
+        return _nest({decode.leaf.path: decode(actions) for decode in self.leaves})
+
+    def each(self, actions: Array) -> list[Any]:
+        """One action per env."""
+        if self.plain_discrete:
+            return list(actions.astype(np.intp, copy=False).ravel().tolist())
+        parts = {decode.leaf.path: _rows(decode.leaf, decode(actions)) for decode in self.leaves}
+        if () in parts:
+            return parts[()]
+        return [_nest({path: rows[i] for path, rows in parts.items()}) for i in range(len(actions))]
+
+
+def _rows(leaf: Leaf, batch: Array) -> list[Any]:
+    if leaf.shape:
+        return list(batch)
+    # Discrete takes a plain int, which envs also check fastest; a Box of shape () takes a 0-d array.
+    return list(batch.tolist()) if leaf.kind == "discrete" else [np.asarray(item) for item in batch]
+
+
+def _nest(by_path: dict[Path, Any]) -> Any:
+    if () in by_path:
+        return by_path[()]
+    keys = sorted({path[0] for path in by_path})
+    parts = [_nest({path[1:]: item for path, item in by_path.items() if path[0] == key}) for key in keys]
+    return tuple(parts) if isinstance(keys[0], int) else dict(zip(keys, parts, strict=True))

@@ -1,0 +1,96 @@
+"""From what an env returns to the named arrays that a policy takes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from a3c.arrays import Array
+from a3c.data.spaces import MASK, Spaces, flatten_mask
+from a3c.errors import UsageError
+
+
+class ObservationBuffer:
+    """The current observation of each env. Writing copies, so an env may reuse its own array."""
+
+    def __init__(self, spaces: Spaces, count: int) -> None:
+        self.arrays = spaces.allocate(count)
+        self._spaces = spaces
+        self._leaves = [(leaf, self.arrays[leaf.name]) for leaf in spaces.observations]
+        self._floats = [array for _, array in self._leaves if array.dtype.kind == "f"]
+        self._discrete = [(leaf, array) for leaf, array in self._leaves if leaf.kind == "discrete"]
+        nested = spaces.observations[0].path or spaces.mask != "none"
+        self._plain = None if nested else self._leaves[0][1]
+
+    def write(self, index: int, observation: Any, info: dict[str, Any]) -> None:
+        if self._plain is not None:
+            self._plain[index] = observation
+            return
+        for leaf, array in self._leaves:
+            array[index] = leaf.pick(observation)
+        if self._spaces.mask != "none":
+            mask = self._mask_of(observation, info)
+            self.arrays[MASK][index] = True if mask is None else flatten_mask(mask)
+
+    def write_all(self, observations: Any, info: dict[str, Any]) -> None:
+        """From a vector env."""
+        for leaf, array in self._leaves:
+            array[:] = leaf.pick(observations)
+        if self._spaces.mask != "none":
+            masks = self._mask_of(observations, info)
+            for index, row in enumerate(self.arrays[MASK]):
+                absent = masks is None or (f"_{MASK}" in info and not info[f"_{MASK}"][index])
+                row[:] = True if absent else flatten_mask(_row(masks, index))
+
+    def check(self, observation: Any, info: dict[str, Any], leading: tuple[int, ...] = ()) -> None:
+        """Refuse shapes that `write` would broadcast. Too slow for every step."""
+        for leaf, _ in self._leaves:
+            try:
+                shape = np.shape(leaf.pick(observation))
+            except (LookupError, TypeError, ValueError) as error:
+                raise UsageError(f"the observation has no array {leaf.name!r}: {error!r}") from error
+            if shape != (*leading, *leaf.shape):
+                raise UsageError(
+                    f"{leaf.name} has shape {shape}, but its space says {(*leading, *leaf.shape)}"
+                )
+        if self._spaces.mask != "none" and (mask := self._mask_of(observation, info)) is not None:
+            self.checked_mask(_row(mask, 0) if leading else mask)
+
+    def checked_mask(self, mask: Any) -> Array:
+        flags, wanted = flatten_mask(mask), sum(self._spaces.choices)
+        if flags.size != wanted:
+            raise UsageError(f"{MASK} has {flags.size} flags, but the action space has {wanted} choices")
+        return flags
+
+    def unusable(self) -> list[int]:
+        """The envs whose observation holds NaN, infinity, or a discrete value outside its space."""
+        bad: set[int] = set()
+        for array in self._floats:
+            if not _finite(array):
+                bad.update(i for i, row in enumerate(array) if not _finite(row))
+        for leaf, array in self._discrete:
+            flat = array.reshape(len(array), -1)
+            bad.update(np.flatnonzero(((flat < leaf.low) | (flat > leaf.high)).any(axis=1)).tolist())
+        return sorted(bad)
+
+    def copy_of(self, index: int) -> dict[str, Array]:
+        return {name: array[index].copy() for name, array in self.arrays.items()}
+
+    def clear(self, index: int) -> None:
+        """Put a harmless observation in place."""
+        for leaf, array in self._leaves:
+            array[index] = np.reshape(leaf.low, leaf.shape) if leaf.kind == "discrete" else 0
+
+    def _mask_of(self, observation: Any, info: dict[str, Any]) -> Any:
+        return (info if self._spaces.mask == "info" else observation).get(MASK)
+
+
+def _finite(array: Array) -> bool:
+    # One fast call. Values whose squares overflow would ruin the statistics too, except in float16.
+    return bool(np.isfinite(array).all()) if array.itemsize == 2 else math.isfinite(np.vdot(array, array))
+
+
+def _row(batch: Any, index: int) -> Any:
+    if isinstance(batch, dict):
+        return {key: _row(part, index) for key, part in batch.items() if not key.startswith("_")}
+    return tuple(_row(part, index) for part in batch) if isinstance(batch, tuple) else batch[index]

@@ -1,0 +1,157 @@
+"""Linear and MLP networks in NumPy. At these sizes a framework's overhead would be nearly the whole cost."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from a3c.arrays import Array, Arrays
+from a3c.data.spaces import Leaf
+from a3c.networks.base import (
+    HIDDEN_GAIN,
+    POLICY_GAIN,
+    VALUE_GAIN,
+    Forward,
+    Head,
+    KroneckerFactors,
+    Memory,
+    Network,
+    with_ones,
+)
+from a3c.networks.layout import Layout
+
+SATURATING = 32.0  # its tanh is exactly 1
+
+
+class Tower:
+    """Dense layers with tanh between them, on views of the flat parameters."""
+
+    def __init__(self, names: Sequence[str], parameters: Arrays) -> None:
+        self.names = names
+        self._layers = [(parameters[f"{name}.weight"], parameters[f"{name}.bias"]) for name in names]
+
+    def initialize(self, last_gain: float, rng: np.random.Generator) -> None:
+        for weight, _ in self._layers:
+            gain = last_gain if weight is self._layers[-1][0] else HIDDEN_GAIN
+            weight[:] = gain * _orthogonal(weight.shape, rng)
+
+    def forward(self, x: Array) -> list[Array]:
+        """Each layer's input, and then the output."""
+        activations = [x]
+        for depth, (weight, bias) in enumerate(self._layers):
+            if depth:
+                np.tanh(x, out=x)
+            x = x.dot(weight.T)
+            x += bias
+            activations.append(x)
+        return activations
+
+    def folded(self) -> list[Array]:
+        """Each layer as one matrix, for inputs that end in a 1. Each hidden layer passes that 1 on."""
+        matrices = []
+        for weight, bias in self._layers:
+            matrix = np.zeros((weight.shape[1] + 1, len(bias) + 1), np.float32)
+            matrix[:-1, :-1], matrix[-1, :-1], matrix[-1, -1] = weight.T, bias, SATURATING
+            matrices.append(matrix)
+        return [*matrices[:-1], matrices[-1][:, :-1]]
+
+    def backward(self, activations: list[Array], gradient: Array) -> dict[str, tuple[Array, Array]]:
+        """Each layer's input, and the gradient of its output."""
+        layers = {}
+        for depth in reversed(range(len(self._layers))):
+            x = activations[depth]
+            layers[self.names[depth]] = x, gradient
+            if depth:
+                gradient = gradient.dot(self._layers[depth][0])
+                gradient *= 1 - x * x
+        return layers
+
+
+class AnalyticNetwork(Network):
+    """Separate policy and value towers, with the parameter names of the equivalent torch network."""
+
+    def __init__(self, leaves: Sequence[Leaf], head: Head, hidden: Sequence[int], seed: int = 0) -> None:
+        self._head = head
+        self._units = head.outputs - head.free
+        width = sum(math.prod(leaf.input_shape) for leaf in leaves)
+        shapes: dict[str, tuple[int, ...]] = {"log_sigma": (head.free,)} if head.free else {}
+        names = {}
+        for role, outputs in (("policy", self._units), ("value", 1)):
+            names[role] = [*(f"body.{role}.{depth}" for depth in range(len(hidden))), f"{role}_head"]
+            for name, (n_in, n_out) in zip(
+                names[role], itertools.pairwise([width, *hidden, outputs]), strict=True
+            ):
+                shapes |= {f"{name}.weight": (n_out, n_in), f"{name}.bias": (n_out,)}
+        self.layout = Layout(shapes)
+        self.parameters = np.zeros(self.layout.size, np.float32)
+        self._named = self.layout.views(self.parameters)
+        self._policy, self._value = Tower(names["policy"], self._named), Tower(names["value"], self._named)
+        self._initialize(np.random.default_rng(seed))
+
+    def _initialize(self, rng: np.random.Generator) -> None:
+        self._policy.initialize(POLICY_GAIN, rng)
+        self._value.initialize(VALUE_GAIN, rng)
+        self._named["policy_head.bias"][:] = self._head.initial_outputs()[: self._units]
+        if self._head.free:
+            self._named["log_sigma"][:] = self._head.initial_log_sigma
+
+    def load(self, parameters: Array) -> None:
+        self.parameters[:] = parameters
+
+    def act(self, inputs: Arrays, state: Array | None) -> tuple[Array, Array | None]:
+        return self._with_sigma(self._policy.forward(_join(inputs))[-1]), state
+
+    def folded_policy(self) -> list[Array]:
+        """`act` as nothing but products with tanh between them, on inputs that end in a 1."""
+        *hidden, last = self._policy.folded()
+        sigma = np.zeros((len(last), self._head.free), np.float32)
+        sigma[-1] = self._named.get("log_sigma", 0)
+        return [*hidden, np.hstack([last, sigma])]
+
+    def forward(self, inputs: Arrays, memory: Memory | None = None, *, gradient: bool = True) -> Forward:
+        x = _join(inputs)
+        policy, value = self._policy.forward(x), self._value.forward(x)
+
+        def backward(d_outputs: Array | None, d_values: Array | None) -> Array:
+            flat = np.zeros(self.layout.size, np.float32)
+            named, ones = self.layout.views(flat), np.ones(len(x), np.float32)
+            layers: dict[str, tuple[Array, Array]] = {}
+            if d_outputs is not None:
+                layers |= self._policy.backward(policy, d_outputs[:, : self._units])
+                if self._head.free:
+                    named["log_sigma"][:] = ones @ d_outputs[:, self._units :]
+            if d_values is not None:
+                layers |= self._value.backward(value, d_values[:, None])
+            for name, (seen, d_layer) in layers.items():
+                np.dot(d_layer.T, seen, out=named[f"{name}.weight"])
+                np.dot(ones, d_layer, out=named[f"{name}.bias"])
+            return flat
+
+        return Forward(self._with_sigma(policy[-1]), value[-1][:, 0], x[:, :0], backward)
+
+    def factors(self, inputs: Arrays, output_gradients: Array) -> dict[str, KroneckerFactors]:
+        x = _join(inputs)
+        layers = self._policy.backward(self._policy.forward(x), output_gradients[:, : self._units])
+        if self._head.free:
+            layers["log_sigma"] = x[:, :0], output_gradients[:, self._units :]
+        return {name: KroneckerFactors(with_ones(seen), d_layer) for name, (seen, d_layer) in layers.items()}
+
+    def _with_sigma(self, units: Array) -> Array:
+        if not self._head.free:
+            return units
+        outputs = np.empty((len(units), self._head.outputs), np.float32)
+        outputs[:, : self._units] = units
+        outputs[:, self._units :] = self._named["log_sigma"]
+        return outputs
+
+
+def _join(inputs: Arrays) -> Array:
+    parts = list(inputs.values())
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+
+def _orthogonal(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    q, r = np.linalg.qr(rng.standard_normal((max(shape), min(shape))))
+    q *= np.sign(np.diag(r))
+    return q if q.shape == shape else q.T

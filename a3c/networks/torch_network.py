@@ -1,0 +1,129 @@
+"""A torch module behind the network seam."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from a3c.arrays import Array, Arrays
+from a3c.errors import UnsupportedOperation, UsageError
+from a3c.networks.actor_critic import ActorCritic
+from a3c.networks.base import Forward, KroneckerFactors, Memory, Network, with_ones
+from a3c.networks.layout import Layout
+
+
+class TorchNetwork(Network):
+    """The module owns its tensors and the flat vector is copied in, because `.to()` would detach views.
+
+    Frozen parameters and buffers are in the vector with a gradient of 0, so they reach every actor too.
+    """
+
+    def __init__(self, module: ActorCritic, device: str = "cpu") -> None:
+        self.module = module.to(device)
+        self.state_size = module.state_size
+        self._device = module.policy_head.weight.device  # with its index: "cuda" alone differs by thread
+        self._tensors: dict[str, Tensor] = dict(module.named_parameters()) | dict(module.named_buffers())
+        self._trained = {name: tensor for name, tensor in self._tensors.items() if tensor.requires_grad}
+        for name, tensor in self._tensors.items():
+            if tensor.is_complex() or not torch.equal(tensor.float().to(tensor.dtype), tensor):
+                raise UsageError(f"the model's {name!r} holds {tensor.dtype} values that float32 cannot")
+        self.layout = Layout({name: tuple(tensor.shape) for name, tensor in self._tensors.items()})
+        self.parameters = self.layout.flatten({name: _array(x.float()) for name, x in self._tensors.items()})
+        self._named = {name: torch.from_numpy(x) for name, x in self.layout.views(self.parameters).items()}
+
+    def load(self, parameters: Array) -> None:
+        self.parameters[:] = parameters
+        with torch.no_grad():
+            for name, tensor in self._tensors.items():
+                tensor.copy_(self._named[name])
+
+    def act(self, inputs: Arrays, state: Array | None) -> tuple[Array, Array | None]:
+        with torch.no_grad():
+            outputs, _, after = self.module(
+                self._each(inputs), None if state is None else self._tensor(state)
+            )
+        return _array(outputs), _array(after)
+
+    def forward(self, inputs: Arrays, memory: Memory | None = None, *, gradient: bool = True) -> Forward:
+        with torch.set_grad_enabled(gradient):
+            outputs, values, states = self.module(self._each(inputs), *map(self._tensor, memory or ()))
+
+        def backward(d_outputs: Array | None, d_values: Array | None) -> Array:
+            pairs = [
+                (y, self._tensor(d)) for y, d in ((outputs, d_outputs), (values, d_values)) if d is not None
+            ]
+            gradients = self._gradients([y for y, _ in pairs], [d for _, d in pairs], self._trained)
+            return self.layout.flatten(gradients)
+
+        return Forward(_array(outputs), _array(values), _array(states), backward)
+
+    def factors(self, inputs: Arrays, output_gradients: Array) -> dict[str, KroneckerFactors]:
+        calls: dict[nn.Module, list[tuple[Tensor, Tensor]]] = {}
+
+        def record(layer: nn.Module, arguments: tuple[Tensor], output: Tensor) -> Tensor:
+            calls.setdefault(layer, []).append((arguments[0], output))
+            return output.clone()  # an in-place activation must not overwrite the recorded output
+
+        dense = {name: layer for name, layer in self.module.named_modules() if self._is_dense(name, layer)}
+        hooks = [layer.register_forward_hook(record) for layer in dense.values()]
+        try:
+            outputs = self.module(self._each(inputs))[0]
+        finally:
+            for hook in hooks:
+                hook.remove()
+        once = {name: calls[layer][0] for name, layer in dense.items() if len(calls.get(layer, ())) == 1}
+        once = {name: (x, y) for name, (x, y) in once.items() if x.shape[:-1] == outputs.shape[:1]}
+        seeds = [outputs], [self._tensor(output_gradients)]
+        for name in self._gradients(*seeds, self._trained):
+            if name != "log_sigma" and name.rpartition(".")[0] not in once:
+                raise UnsupportedOperation(
+                    f"{name} has no Kronecker factors: it is not a dense layer used once"
+                )
+        factors = {}
+        for name, d_layer in self._gradients(*seeds, {name: y for name, (_, y) in once.items()}).items():
+            seen = _array(once[name][0])
+            factors[name] = KroneckerFactors(seen if dense[name].bias is None else with_ones(seen), d_layer)
+        if self.module.log_sigma is not None:
+            d_sigma = output_gradients[:, -len(self.module.log_sigma) :]
+            factors["log_sigma"] = KroneckerFactors(with_ones(d_sigma[:, :0]), d_sigma)
+        return factors
+
+    def scores(self, inputs: Arrays, output_gradients: Array) -> Array:
+        if self.state_size:  # vmap cannot run the recurrent cells
+            raise UnsupportedOperation("a recurrent network has no one-pass score matrix")
+
+        def weighted_outputs(
+            tensors: dict[str, Tensor], sample: dict[str, Tensor], weights: Tensor
+        ) -> Tensor:
+            batch = {name: x[None] for name, x in sample.items()}
+            return weights.dot(torch.func.functional_call(self.module, tensors, (batch,))[0][0])
+
+        per_sample = torch.func.vmap(torch.func.grad(weighted_outputs), in_dims=(None, 0, 0))
+        trained = {name: tensor.detach() for name, tensor in self._trained.items()}
+        scores = np.zeros((len(output_gradients), self.layout.size), np.float32)
+        for name, rows in per_sample(trained, self._each(inputs), self._tensor(output_gradients)).items():
+            scores[:, self.layout.slices[name]] = _array(rows.reshape(len(scores), -1))
+        return scores
+
+    def _is_dense(self, name: str, layer: nn.Module) -> bool:
+        """A Linear whose parameters all learn, and belong to it alone."""
+        owned = [id(tensor) for _, tensor in self.module.named_parameters(remove_duplicate=False)]
+        return isinstance(layer, nn.Linear) and all(
+            f"{name}.{part}" in self._trained and owned.count(id(tensor)) == 1
+            for part, tensor in layer.named_parameters()
+        )
+
+    @staticmethod
+    def _gradients(results: list[Tensor], seeds: list[Tensor], of: dict[str, Tensor]) -> Arrays:
+        """Leaves out the tensors that the results do not depend on."""
+        found = torch.autograd.grad(results, list(of.values()), seeds, retain_graph=True, allow_unused=True)
+        return {name: _array(part) for name, part in zip(of, found, strict=True) if part is not None}
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(np.require(array, requirements=("C", "W"))).to(self._device)
+
+    def _each(self, arrays: Arrays) -> dict[str, Tensor]:
+        return {name: self._tensor(array) for name, array in arrays.items()}
+
+
+def _array(tensor: Tensor) -> Array:
+    return tensor.detach().cpu().numpy()

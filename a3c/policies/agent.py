@@ -1,0 +1,38 @@
+"""A trained policy, one observation at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from a3c.arrays import Array
+from a3c.data.actions import ActionDecoder
+from a3c.data.observations import ObservationBuffer
+from a3c.data.spaces import MASK
+from a3c.errors import UsageError
+from a3c.policies.network_policy import NetworkPolicy
+
+
+class Agent:
+    def __init__(self, policy: NetworkPolicy, seed: int | None = None) -> None:
+        self.policy = policy
+        self._buffer = ObservationBuffer(policy.spaces, 1)
+        self._decoder = ActionDecoder(policy.spaces)
+        self._rng = np.random.default_rng(seed)
+        self._state: Array | None = None
+
+    def reset(self) -> None:
+        """Forget the episode so far. A recurrent policy needs this at each `env.reset()`."""
+        self._state = None
+
+    def act(self, observation: Any, *, mask: Any = None, greedy: bool = True) -> Any:
+        """The action to pass to `env.step`, for an observation as the env gave it."""
+        self._buffer.check(observation, {})
+        self._buffer.write(0, observation, {})
+        if self._buffer.unusable():
+            raise UsageError("the observation is not finite, or is outside its discrete space")
+        arrays = self._buffer.arrays
+        if mask is not None:
+            arrays = arrays | {MASK: self._buffer.checked_mask(mask)[None]}
+        outputs, self._state = self.policy.act(arrays, self._state)
+        distribution = self.policy.distribution(outputs, arrays)
+        return self._decoder.each(distribution.mode() if greedy else distribution.sample(self._rng))[0]

@@ -1,0 +1,113 @@
+"""A checkpoint: one safetensors file that stands alone, holds no code, and is whole or absent."""
+
+import dataclasses
+import json
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+import safetensors
+import safetensors.numpy
+
+from a3c.arrays import Array, Arrays
+from a3c.config.settings import Config
+from a3c.data.spaces import Spaces
+from a3c.errors import UsageError
+from a3c.networks.layout import Layout
+from a3c.policies.network_policy import NetworkPolicy
+from a3c.storage.files import write_atomically
+
+FORMAT = 1
+
+
+class DamagedCheckpoint(UsageError):
+    """The file cannot be read as a checkpoint. An older one may still be."""
+
+
+@dataclass
+class Counters:
+    steps: int = 0
+    version: int = 0
+    seconds: float = 0.0
+    episodes: int = 0
+    recent_returns: list[float] = field(default_factory=list)
+    recent_lengths: list[int] = field(default_factory=list)
+    eval_return: float | None = None  # on the best checkpoint: the score of these very weights
+
+
+@dataclass
+class Checkpoint:
+    config: Config
+    spaces: Spaces
+    counters: Counters
+    parameters: Arrays
+    statistics: Array
+    optimizer: Array
+    rule: Arrays
+
+    def load_into(self, policy: NetworkPolicy) -> None:
+        saved = Layout({name: array.shape for name, array in self.parameters.items()})
+        if odd := sorted(set(saved.shapes.items()) ^ set(policy.layout.shapes.items())):
+            name = odd[0][0]
+            raise UsageError(
+                f"the checkpoint holds another network: its {name} is {saved.shapes.get(name, 'absent')}, "
+                f"this one's is {policy.layout.shapes.get(name, 'absent')}"
+            )
+        if self.statistics.shape != policy.normalizer.statistics.shape:
+            raise UsageError("the checkpoint was trained with another normalize_observations setting")
+        policy.network.load(saved.flatten(self.parameters))
+        policy.normalizer.load(self.statistics)
+
+    def policy(self) -> NetworkPolicy:
+        policy = NetworkPolicy(self.config, self.spaces)
+        self.load_into(policy)
+        return policy
+
+    def save(self, path: Path) -> None:
+        tensors = {"statistics": self.statistics, "optimizer": self.optimizer}
+        tensors |= {f"parameters/{name}": array for name, array in self.parameters.items()}
+        tensors |= {f"rule/{name}": array for name, array in self.rule.items()}
+        tensors = {name: array.copy(order="C") for name, array in tensors.items()}
+        metadata = {
+            "format": str(FORMAT),
+            "config": json.dumps(self.config.to_dict()),
+            "spaces": json.dumps(dataclasses.asdict(self.spaces)),
+            "counters": json.dumps(dataclasses.asdict(self.counters)),
+        }
+        metadata["crc32"] = _checksum(tensors, metadata)
+        write_atomically(path, safetensors.numpy.save(tensors, metadata))
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        try:
+            with safetensors.safe_open(path, "np") as file:
+                metadata, names = dict(file.metadata() or {}), file.keys()
+                tensors = {name: file.get_tensor(name) for name in names}
+        except (safetensors.SafetensorError, OSError, TypeError) as error:
+            raise DamagedCheckpoint(f"{path} is damaged, or not a checkpoint: {error}") from error
+        if (found := metadata.get("format", "")).isdecimal() and int(found) > FORMAT:
+            raise UsageError(f"{path} has checkpoint format {found}, but this a3c reads {FORMAT}: upgrade it")
+        if metadata.pop("crc32", None) != _checksum(tensors, metadata):
+            raise DamagedCheckpoint(f"{path} is damaged, or not a checkpoint: its checksum does not match")
+        return cls(
+            Config.from_dict(json.loads(metadata["config"])),
+            msgspec.convert(json.loads(metadata["spaces"]), Spaces),
+            msgspec.convert(json.loads(metadata["counters"]), Counters),
+            _under("parameters/", tensors),
+            tensors["statistics"],
+            tensors["optimizer"],
+            _under("rule/", tensors),
+        )
+
+
+def _checksum(tensors: Arrays, metadata: dict[str, str]) -> str:
+    shapes = {name: (array.dtype.str, array.shape) for name, array in tensors.items()}
+    crc = zlib.crc32(json.dumps([metadata, shapes], sort_keys=True).encode())
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].tobytes(), crc)
+    return f"{crc:08x}"
+
+
+def _under(prefix: str, tensors: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in tensors.items() if name.startswith(prefix)}

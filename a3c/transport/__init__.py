@@ -1,0 +1,1 @@
+"""How rollouts and weights pass between processes: messages, keys and shared memory."""

@@ -1,0 +1,49 @@
+"""The `a3c` command."""
+
+import signal
+import sys
+from collections.abc import Callable, Sequence
+
+import a3c
+from a3c.errors import RunFailed, UsageError, unknown
+from a3c.launch.cli import tool_commands, training_commands
+from a3c.launch.cli.flags import Parser
+from a3c.launch.processes.interrupts import Interrupted
+
+COMMANDS: dict[str, Callable[[Parser, Sequence[str]], None]] = {
+    "check": tool_commands.check,
+    "train": training_commands.train,
+    "resume": training_commands.resume,
+    "eval": tool_commands.evaluate,
+    "plot": tool_commands.plot,
+    "export": tool_commands.export,
+    "learner": training_commands.learner,
+    "worker": training_commands.worker,
+    "status": tool_commands.status,
+    "launch": training_commands.launch,
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 0 done, 1 failed, 2 bad input, 128 + the signal after a stop."""
+    name, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    try:
+        if name == "--version":
+            print(f"a3c {a3c.__version__}")
+        elif name in ("-h", "--help"):
+            print(_overview())
+        elif name in COMMANDS:
+            COMMANDS[name](Parser(name, COMMANDS[name].__doc__ or ""), words)
+        else:
+            raise unknown("command", name, COMMANDS)
+    except (UsageError, RunFailed) as error:
+        print(f"a3c: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt as stop:
+        return 128 + (stop.number if isinstance(stop, Interrupted) else signal.SIGINT)
+    return 0
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:<9}{command.__doc__}" for name, command in COMMANDS.items())
+    return f"usage: a3c COMMAND [--help]\n       a3c --version\n\n{commands}"

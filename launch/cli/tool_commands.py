@@ -1,0 +1,122 @@
+"""Commands that look at an env, a run or a policy."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from a3c.config import layers, parsers
+from a3c.errors import UsageError
+from a3c.launch.cli.flags import ENV_SETTINGS, Parser, typed
+
+SOURCE_HELP = "a run directory (its best checkpoint, else its latest) or a checkpoint file"
+
+
+def check(parser: Parser, words: Sequence[str]) -> None:
+    """Try an env, report what is wrong with it, and suggest a command."""
+    parser.add_argument(
+        "--steps", type=typed(parsers.count, low=1), default=1000, metavar="N", help="at most (1000)"
+    )
+    parser.add_settings(
+        (*ENV_SETTINGS, "max_episode_steps", "vector", "preset", "env_timeout", "start_timeout")
+    )
+    arguments, settings = parser.read(words)
+    config = layers.resolve({"env_timeout": 60}, settings)
+    from a3c.launch.tools import check
+
+    check.check(config, arguments.steps, [name for name in settings if name != "env_timeout"])
+
+
+def evaluate(parser: Parser, words: Sequence[str]) -> None:
+    """Play episodes with a saved policy."""
+    add = parser.add_argument
+    add("source", type=Path, metavar="DIR|CHECKPOINT", help=SOURCE_HELP)
+    add("--episodes", type=typed(parsers.count, low=1, high=10**6), metavar="N", help="(10; 1 for a video)")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--greedy", action="store_true", help="take the likeliest action (the default)")
+    choice.add_argument("--sample", action="store_true", help="draw actions as in training")
+    add(
+        "--seed",
+        type=typed(parsers.count, low=0, high=2**30),
+        default=0,
+        metavar="N",
+        help="of the first episode",
+    )
+    add(
+        "--workers", type=typed(parsers.count, low=1, high=1024), default=1, metavar="N", help="processes (1)"
+    )
+    add(
+        "--max-steps",
+        type=typed(parsers.count, low=1),
+        metavar="N",
+        help="per episode (30000)",
+    )
+    add("--video", type=Path, metavar="FILE", help="record to .mp4 or .gif")
+    add("--json", action="store_true", help="print one JSON object")
+    parser.add_settings((*ENV_SETTINGS, "model", "env_timeout"))
+    arguments, settings = parser.read(words)
+    from a3c.launch.tools.evaluation import summary_line
+    from a3c.launch.tools.saved import evaluate_saved
+    from a3c.workers.acting.evaluator import MAX_STEPS, Trial
+
+    episodes = arguments.episodes or (1 if arguments.video else 10)
+    trial = Trial(
+        episodes, arguments.seed, not arguments.sample, arguments.max_steps or MAX_STEPS, arguments.video
+    )
+    results = evaluate_saved(arguments.source, trial, settings, arguments.workers)
+    lines = [f"{results['checkpoint']} ({results['which']}, step {results['steps']:,})"]
+    for index, (score, length) in enumerate(zip(results["returns"], results["lengths"], strict=True)):
+        lines.append(f"episode {index}: return {score:g}, length {length}")
+    print(json.dumps(results) if arguments.json else "\n".join([*lines, summary_line(results)]))
+
+
+def status(parser: Parser, words: Sequence[str]) -> None:
+    """Show each host and worker of a run, and where the time goes."""
+    parser.add_argument("directory", type=Path, metavar="DIR")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    arguments, _ = parser.read(words)
+    from a3c.launch.runs.display import status_text
+    from a3c.launch.runs.run_directory import RunDirectory
+
+    found = RunDirectory(arguments.directory).read_status()
+    print(json.dumps(found) if arguments.json else status_text(found))
+
+
+def plot(parser: Parser, words: Sequence[str]) -> None:
+    """Draw a metric of one or more runs."""
+    add = parser.add_argument
+    add("directories", type=Path, nargs="+", metavar="DIR")
+    add("-o", "--output", type=Path, metavar="FILE", help="a .png, .svg or .pdf")
+    add("--metric", default="return_mean", metavar="NAME", help="a key of metrics.jsonl (return_mean)")
+    add("--x", choices=("steps", "seconds", "time"), default="steps", help="(steps)")
+    add("--csv", nargs="?", const="-", metavar="FILE", help="write the numbers (to standard output)")
+    arguments, _ = parser.read(words)
+    if not (arguments.output or arguments.csv):
+        raise UsageError("nothing to write: give -o FILE, --csv or both")
+    from a3c.launch.tools import plot
+
+    axes = arguments.metric, "steps" if arguments.x == "steps" else "seconds"
+    bands = plot.gather(arguments.directories, *axes)
+    if arguments.output:
+        plot.draw(bands, *axes, arguments.output)
+    if arguments.csv == "-":
+        print(plot.as_csv(bands, *axes), end="")
+    elif arguments.csv:
+        try:
+            Path(arguments.csv).write_text(plot.as_csv(bands, *axes), "utf-8")
+        except OSError as error:
+            raise UsageError(f"cannot write {arguments.csv}: {error.strerror}") from error
+
+
+def export(parser: Parser, words: Sequence[str]) -> None:
+    """Write the greedy policy as one ONNX file."""
+    parser.add_argument("source", type=Path, metavar="DIR|CHECKPOINT", help=SOURCE_HELP)
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
+    parser.add_settings(("model",))
+    arguments, settings = parser.read(words)
+    from a3c.launch.tools.saved import open_saved, which
+
+    path, checkpoint = open_saved(arguments.source, settings, needs=("model",))
+    from a3c.launch.tools import export
+
+    lines = export.export(checkpoint, arguments.output)
+    print(f"Wrote {arguments.output} from {path} ({which(arguments.source, path)})", *lines, sep="\n")

@@ -1,0 +1,144 @@
+"""Commands that train."""
+
+import dataclasses
+import os
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+
+from a3c.config import parsers
+from a3c.errors import UsageError
+from a3c.launch.cli.flags import ENV_SETTINGS, Parser, typed
+from a3c.launch.processes import process
+from a3c.launch.training.plan import LISTENING, Plan, plan_resume, plan_start
+
+TORCHRUN_VARIABLES = ("WORLD_SIZE", "RANK", "TORCHELASTIC_RESTART_COUNT")
+
+
+def train(parser: Parser, words: Sequence[str]) -> None:
+    """Train a policy."""
+    arguments, settings = _training_flags(parser, words).read(words)
+    _run(plan_start(settings, arguments.run_dir, arguments.config, resume=arguments.resume))
+
+
+def resume(parser: Parser, words: Sequence[str]) -> None:
+    """Go on with a run from its latest checkpoint."""
+    parser.add_argument("directory", type=Path, metavar="DIR")
+    _add_all_settings(parser, words, changeable_only=True)
+    arguments, settings = parser.read(words)
+    _run(plan_resume(arguments.directory, settings))
+
+
+def learner(parser: Parser, words: Sequence[str]) -> None:
+    """Train with workers that attach from other machines."""
+    arguments, settings = _training_flags(parser, words).read(words)
+    ranks, rank, restarts = (int(os.environ.get(name, 0)) for name in TORCHRUN_VARIABLES)
+    if ranks > 1 and not arguments.run_dir:
+        raise UsageError("several learners need a --run-dir, to resume from when one dies")
+    resumes = arguments.resume or restarts > 0
+    plan = plan_start(settings, arguments.run_dir, arguments.config, resume=resumes, defaults=LISTENING)
+    plan = dataclasses.replace(plan, ranks=ranks or 1)
+    if not rank:
+        _run(plan)
+        return
+    for number in process.STOP_SIGNALS:  # rank 0 needs this rank to finish the update before it saves
+        signal.signal(number, lambda *_: signal.alarm(10))
+    from a3c.learner.distributed import follow
+
+    for _ in follow(plan.config.device):
+        pass
+
+
+def worker(parser: Parser, words: Sequence[str]) -> None:
+    """Lend this machine's cores to a learner."""
+    parser.add_argument(
+        "--connect", required=True, metavar="HOST:PORT|DIR", help="an address, or a run directory"
+    )
+    parser.add_argument("--token-file", type=Path, metavar="FILE", help="or set A3C_TOKEN; DIR needs neither")
+    parser.add_argument(
+        "--wait", type=typed(parsers.seconds, low=0), metavar="TIME", help="for a learner (for ever)"
+    )
+    parser.add_argument("--name", help="in the learner's status (the host name)")
+    parser.add_settings(
+        (*ENV_SETTINGS, "model", "workers", "envs_per_worker", "env_timeout", "start_timeout")
+    )
+    arguments, settings = parser.read(words)
+    from a3c.launch.training.remote import attach
+
+    attach(arguments.connect, arguments.token_file, settings, arguments.name, arguments.wait)
+
+
+def launch(parser: Parser, words: Sequence[str]) -> None:
+    """Put a learner and workers on a Slurm or Ray cluster."""
+    add = parser.add_argument
+    add("engine", choices=("slurm", "ray"))
+    add(
+        "--hosts",
+        type=typed(parsers.count, low=1, high=10_000),
+        metavar="N",
+        help="each runs --workers actors",
+    )
+    add(
+        "--learners",
+        type=typed(parsers.count, low=1, high=1024),
+        default=1,
+        metavar="N",
+        help="IMPALA only (1)",
+    )
+    add("--dry-run", action="store_true", help="print what would run")
+    add = parser.add_argument_group("Slurm; each option is repeatable").add_argument
+    for flag, whose in (
+        ("--sbatch", "both jobs"),
+        ("--learner-sbatch", "the learner"),
+        ("--worker-sbatch", "the workers"),
+    ):
+        add(flag, action="append", default=[], metavar="KEY=VALUE", help=f"an sbatch option for {whose}")
+    add("--setup", action="append", default=[], metavar="LINE", help="a shell line to run first")
+    add("--add-to", type=Path, metavar="DIR", help="only add --hosts worker jobs to this run")
+    add = parser.add_argument_group("Ray").add_argument
+    add("--address", help="of the cluster, or auto (RAY_ADDRESS, else a local one)")
+    add("--learner-gpus", type=typed(parsers.number, low=0), default=0, metavar="X", help="per learner (0)")
+    given, settings = _training_flags(parser, words).read(words)
+    slurm_only = ("sbatch", "learner_sbatch", "worker_sbatch", "setup", "add_to")
+    for name in slurm_only if given.engine == "ray" else ("address", "learner_gpus"):
+        if getattr(given, name):
+            raise UsageError(f"a3c launch {given.engine} does not support --{name.replace('_', '-')}")
+    from a3c.launch.clusters import ray, slurm
+    from a3c.launch.clusters.deployment import Deployment
+
+    worker_options = [*given.sbatch, *given.worker_sbatch]
+    if given.add_to:
+        if settings or given.setup:
+            raise UsageError("--add-to reuses the run's script, so it takes only --hosts and sbatch options")
+        slurm.add_workers(given.add_to, given.hosts or 1, worker_options, dry_run=given.dry_run)
+        return
+    deployment = Deployment.plan(
+        settings, given.run_dir, given.config, given.learners, given.hosts, resume=given.resume
+    )
+    if given.engine == "slurm":
+        requests = slurm.Requests([*given.sbatch, *given.learner_sbatch], worker_options, given.setup)
+        slurm.launch(deployment, requests, dry_run=given.dry_run)
+    else:
+        ray.launch(deployment, ray.Placement(given.address, given.learner_gpus), dry_run=given.dry_run)
+
+
+def _training_flags(parser: Parser, words: Sequence[str]) -> Parser:
+    parser.add_argument("--run-dir", type=Path, metavar="DIR", help="default: a new folder under runs/")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML; flags win")
+    parser.add_argument("--resume", action="store_true", help="go on with the run in DIR, if there is one")
+    _add_all_settings(parser, words)
+    return parser
+
+
+def _add_all_settings(parser: Parser, words: Sequence[str], *, changeable_only: bool = False) -> None:
+    parser.add_argument("--help-all", action="help", help="list every setting")
+    everything = "--help-all" in words
+    parser.add_settings(listed=lambda own: (everything or own.common) and not (changeable_only and own.fixed))
+
+
+def _run(plan: Plan) -> None:
+    if not plan.config.serial:
+        process.warm_up(torch=plan.config.asks_for_torch)
+    from a3c.launch.training.run import run_training
+
+    run_training(plan)

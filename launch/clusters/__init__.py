@@ -1,0 +1,1 @@
+"""Puts a learner and its workers on Slurm or Ray."""

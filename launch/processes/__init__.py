@@ -1,0 +1,1 @@
+"""Starts child processes, notices when they hang or die, and replaces them."""

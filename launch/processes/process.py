@@ -1,0 +1,223 @@
+"""Child processes that cannot outlive the launcher, and that take their own children with them."""
+
+import contextlib
+import gc
+import logging
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from multiprocessing import forkserver, resource_tracker
+from multiprocessing.connection import Connection, wait
+from types import ModuleType
+from typing import Any, TypeVar
+
+from a3c.errors import RunFailed, UsageError
+from a3c.workers import linux
+
+log = logging.getLogger(__name__)
+AnyChild = TypeVar("AnyChild", bound="Child")
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+PRELOADED = ["a3c.launch.training.probe", "gymnasium.wrappers", "numpy.random"]
+# Read as an interpreter starts: one maths thread, and no a3c/ folder of a clone shadowing the installed one.
+STARTUP_VARIABLES = dict.fromkeys(
+    (
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "VECLIB_MAXIMUM_THREADS",
+        "PYTHONSAFEPATH",
+    ),
+    "1",
+)
+
+
+@dataclass(frozen=True)
+class Note:
+    """A child's log record, or the exception that ended it."""
+
+    level: int
+    text: str
+    details: str = ""
+    kind: type[Exception] | None = None
+
+    def __str__(self) -> str:
+        return f"{self.text}\n{self.details}".strip()
+
+
+class Parent(logging.Handler):
+    """A child's line to the launcher. Its log goes there too."""
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__()
+        self.stopping = False
+        self._connection = connection
+        self._sending = threading.Lock()
+
+    def send(self, event: object) -> None:
+        with self._sending, _stop_signals_held():  # half a message would garble all that follow
+            self._connection.send(event)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        details = "".join(traceback.format_exception(*record.exc_info)) if record.exc_info else ""
+        self.send(Note(record.levelno, record.getMessage(), details))
+
+
+class Child:
+    """Runs `target(parent, *args)` once it is released."""
+
+    def __init__(self, target: Callable[..., None], *args: Any) -> None:
+        context: Any = multiprocessing.get_context("forkserver" if linux.available() else "spawn")
+        self._connection, theirs = context.Pipe()
+        self._process = context.Process(target=_bootstrap, args=(theirs, dict(os.environ), target, args))
+        with theirs, _clean_start():
+            self._process.start()
+        self.pid: int = self._process.pid
+        self.returned = False
+        self.failure: Note | None = None
+        self.exit_code: int | None = None
+
+    def release(self) -> None:
+        with contextlib.suppress(OSError):
+            self._connection.send(None)
+
+    def handles(self) -> list[Any]:
+        return [] if self.exit_code is not None else [self._connection, self._process.sentinel]
+
+    def receive(self) -> list[Any]:
+        """The events and log notes that have come. Once it has ended, `exit_code` is set."""
+        if self.exit_code is not None:
+            return []
+        events: list[Any] = []
+        if ended := self._process.exitcode is not None:
+            self.kill()  # what it forked may hold the pipe open in mid-message
+        try:
+            while (ended or len(events) < 100) and self._connection.poll():
+                events.append(self._connection.recv())
+        except (EOFError, OSError):
+            ended = True
+        for event in events:
+            self.returned |= event is None
+            self.failure = event if isinstance(event, Note) and event.kind else self.failure
+        if ended or self.returned or self.failure:  # it need not wait for the threads that a simulator left
+            self._reap()
+        return [event for event in events if event is not None and event is not self.failure]
+
+    def signal(self, number: int) -> None:
+        if self.exit_code is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def kill(self) -> bool:
+        """Returns whether it and all of its process group are gone."""
+        self.signal(signal.SIGKILL)  # it may not lead a group yet
+        return linux.kill_group(self.pid)
+
+    def close(self) -> None:
+        if self.exit_code is None:
+            self._reap()
+
+    def cause_of_death(self) -> Note:
+        code = self.exit_code or 0
+        text = (
+            f"was killed by signal {-code} ({signal.strsignal(-code)})"
+            if code < 0
+            else f"exited with status {code}"
+        )
+        return self.failure or Note(logging.ERROR, "was told to stop" if self.returned else text)
+
+    def _reap(self) -> None:
+        if not (self.returned or self.failure):
+            self._process.join(0.1)  # its pipe closes a moment before it exits with its own status
+        self.kill()
+        self._process.join()
+        self.exit_code = self._process.exitcode
+        self._process.close()
+        self._connection.close()
+
+
+def wait_for(children: Iterable[AnyChild], seconds: float) -> list[AnyChild]:
+    """Those that have something to say, or have ended."""
+    owners = {handle: child for child in children for handle in child.handles()}
+    return list(dict.fromkeys(owners[handle] for handle in wait(list(owners), seconds)))
+
+
+def warm_up(*, torch: bool) -> None:
+    """Start the fork server, so that it imports while the launcher does, and children share its memory."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):  # each child costs the launcher three descriptors
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 8192)), hard))
+    if linux.available():
+        forkserver.set_forkserver_preload([*PRELOADED, *(["a3c.networks.torch_network"] if torch else [])])
+        with _clean_start():
+            forkserver.ensure_running()
+
+
+@contextlib.contextmanager
+def _stop_signals_held() -> Iterator[None]:
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+@contextlib.contextmanager
+def _clean_start() -> Iterator[None]:
+    """What starts in here inherits blocked stop signals, so a signal to our group spares the fork server.
+
+    It also sees an empty `__main__`, so it never runs the user's script again, with or without a guard.
+    """
+    resource_tracker.ensure_running()  # first, because it unblocks signals as it starts
+    main, before = sys.modules["__main__"], {name: os.environ.get(name) for name in STARTUP_VARIABLES}
+    with _stop_signals_held():
+        sys.modules["__main__"] = ModuleType("__main__")
+        os.environ.update(STARTUP_VARIABLES)
+        try:
+            yield
+        finally:
+            sys.modules["__main__"] = main
+            for name, value in before.items():
+                del os.environ[name]
+                os.environ.update({} if value is None else {name: value})
+
+
+def _bootstrap(
+    connection: Connection, environment: dict[str, str], target: Callable[..., None], args: Any
+) -> None:
+    gc.freeze()  # a collection would write to every inherited object, and so copy the shared pages
+    os.setpgid(0, 0)
+    try:
+        connection.recv()
+    except EOFError:
+        return
+    if launcher := multiprocessing.parent_process():
+        linux.kill_group_when_closed(launcher.sentinel)
+    linux.keep_freed_memory()
+    os.environ.clear()
+    os.environ.update(environment)
+    parent = Parent(connection)
+    logger = logging.getLogger("a3c")
+    logger.handlers, logger.propagate = [parent], False
+    logger.setLevel(logging.DEBUG)
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: setattr(parent, "stopping", True))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    last_word = None
+    try:
+        target(parent, *args)
+    except (UsageError, RunFailed) as error:
+        last_word = Note(
+            logging.ERROR, str(error), kind=UsageError if isinstance(error, UsageError) else RunFailed
+        )
+    except Exception as error:
+        last_word = Note(logging.ERROR, f"raised {error!r}", traceback.format_exc(), Exception)
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+    parent.send(last_word)

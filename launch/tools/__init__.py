@@ -1,0 +1,1 @@
+"""What can be done with an env or a saved policy: check, evaluate, export and plot."""

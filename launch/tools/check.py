@@ -1,0 +1,150 @@
+"""`a3c check`: tries an env alone and two at once, before hours are spent on it."""
+
+import contextlib
+import ctypes
+import math
+import multiprocessing
+import os
+import shlex
+import signal
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from a3c.config.settings import Config
+from a3c.errors import RunFailed, UsageError
+from a3c.launch.cli.flags import as_flags
+from a3c.launch.processes import process
+from a3c.launch.processes.env_process import Watched, new_vitals
+from a3c.launch.processes.interrupts import Interrupts
+from a3c.launch.processes.scratch import scratch_folder
+from a3c.launch.processes.supervisor import stop_all
+from a3c.workers import linux
+from a3c.workers.envs.inspection import Findings, Inspection
+from a3c.workers.envs.instance import Instance, Site
+from a3c.workers.vitals import Phase, Vitals
+
+SECONDS_PER_TRIAL = 10
+
+
+@dataclass
+class Outcome:
+    findings: Findings | None = None
+    problems: list[str] = field(default_factory=list)
+
+
+def check(config: Config, steps: int, given: list[str]) -> None:
+    """`given` names the settings that the suggested command must repeat."""
+    process.warm_up(torch=False)
+    with Interrupts() as interrupts, scratch_folder() as scratch:
+        site = Site(config, scratch)
+        [alone] = _try_at_once(site, 1, steps, interrupts.check)
+        pair = _try_at_once(site, 2, steps, interrupts.check) if alone.findings else []
+    rules = {problem.partition(", at step")[0] for problem in alone.problems}
+    only_in_pairs = [p for one in pair for p in one.problems if p.partition(", at step")[0] not in rules]
+    problems = alone.problems + [f"with two at once, {problem}" for problem in only_in_pairs[:1]]
+    if alone.findings:
+        print(*_describe(alone.findings, [one.findings for one in pair if one.findings]), sep="\n")
+    for problem in problems:
+        print(f"problem: {problem}")
+    if alone.findings:
+        shareable = all(one.findings for one in pair)
+        words = [
+            "a3c",
+            "train",
+            *as_flags(config, given),
+            *_suggest(config, alone.findings, shareable=shareable),
+        ]
+        print(f"suggested: {shlex.join(words)}")
+    if problems:
+        raise RunFailed(f"{config.env} has {len(problems)} problem{'s' * (len(problems) > 1)}")
+    print("no problems found")
+
+
+def _try_at_once(site: Site, count: int, steps: int, check_stop: Callable[[], None]) -> list[Outcome]:
+    may_close = multiprocessing.RawValue(ctypes.c_bool)  # holds each env open until all have been tried
+    trials = {
+        Watched(site, new_vitals(), _inspect, site, i, steps, may_close): Outcome() for i in range(count)
+    }
+    try:
+        for child in trials:
+            child.release()
+        while running := [child for child in trials if child.exit_code is None]:
+            process.wait_for(running, 0.05)
+            check_stop()
+            for child in running:
+                _hear(child, trials[child])
+                child.watch()
+            may_close.value = all(trials[child].findings or child.exit_code is not None for child in trials)
+    finally:
+        stop_all(list(trials))
+    return list(trials.values())
+
+
+def _hear(child: Watched, outcome: Outcome) -> None:
+    for event in child.receive():
+        if isinstance(event, Findings):
+            outcome.findings = event
+            outcome.problems += [f"{rule}, {case}" for rule, case in event.problems.items()]
+        else:
+            outcome.problems.append(str(event))
+    if child.exit_code is not None and not child.returned:
+        cause = child.cause_of_death()
+        if cause.kind is UsageError and not child.vitals.ticks:  # it was never built: bad input
+            raise UsageError(cause.text)
+        outcome.problems.append(cause.text if cause.kind is UsageError else f"the env {cause}")
+
+
+def _inspect(
+    parent: process.Parent, vitals: Vitals, site: Site, index: int, steps: int, may_close: ctypes.c_bool
+) -> None:
+    with contextlib.closing(Instance(site, index, 1, seed=index)) as instance:
+        vitals.ticks += 1
+        inspection = Inspection(instance, index, vitals)
+        inspection.run(steps, SECONDS_PER_TRIAL)
+        vitals.enter(Phase.WAITING)
+        parent.send(inspection.findings)
+        while not may_close.value:
+            time.sleep(0.02)
+        children = linux.descendants(os.getpid())
+        vitals.enter(Phase.CLOSING)
+    deadline = time.monotonic() + 2  # a process that was told to end may need a moment
+    while (left := linux.running(children)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    if left:
+        parent.send(f"close() left {len(left)} process{'es' * (len(left) > 1)} running")
+    for pid in left:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def _describe(alone: Findings, pair: list[Findings]) -> list[str]:
+    spaces = alone.spaces
+    lines = [
+        f"observations: {'; '.join(map(str, spaces.observations))}",
+        f"actions:      {'; '.join(map(str, spaces.actions))}"
+        + f", masked by {spaces.mask}" * (spaces.mask != "none"),
+        f"step:         {_times(alone.step_seconds)}",
+        f"reset:        {_times(alone.reset_seconds)}",
+    ]
+    if len(pair) == 2:
+        lines.append(f"two at once:  {_times(pair[0].step_seconds + pair[1].step_seconds)}")
+    advice = "" if alone.episodes else "; if none ever does, set --max-episode-steps"
+    return [*lines, f"episodes:     {alone.episodes} ended in {len(alone.step_seconds)} random steps{advice}"]
+
+
+def _times(seconds: list[float]) -> str:
+    return f"median {statistics.median(seconds) * 1000:,.3f} ms, longest {max(seconds) * 1000:,.3f} ms"
+
+
+def _suggest(config: Config, findings: Findings, *, shareable: bool) -> list[str]:
+    step = statistics.median(findings.step_seconds)
+    # An env that mostly waits leaves the core free; but its simulator may be using one, so stay modest.
+    workers = linux.cores() * (4 if findings.cpu_share < 0.3 else 1) if shareable else 1
+    envs = 8 if shareable and step < 3e-4 else 1  # sharing a forward pass pays only beside a cheap step
+    words = ["--workers", str(workers)]
+    if envs > config.envs_per_worker or (not shareable and config.envs_per_worker > 1):
+        words += ["--envs-per-worker", str(envs)]
+    longest = max(findings.step_seconds + findings.reset_seconds)
+    return [*words, "--env-timeout", str(max(30, math.ceil(20 * longest)))]

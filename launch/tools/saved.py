@@ -1,0 +1,60 @@
+"""Opens saved policies. A run directory is trusted like a script; a lone file runs no code that it names."""
+
+import dataclasses
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from a3c.config import layers
+from a3c.errors import UsageError, import_extra
+from a3c.launch.processes import process
+from a3c.launch.processes.interrupts import Interrupts
+from a3c.launch.processes.scratch import scratch_folder
+from a3c.launch.runs.run_directory import find_checkpoint
+from a3c.launch.runs.run_log import Journal
+from a3c.launch.tools.evaluation import Evaluation
+from a3c.storage.checkpoint import Checkpoint
+from a3c.workers.acting.evaluator import Trial
+from a3c.workers.envs.instance import Site
+
+
+def open_saved(source: Path, own: Mapping[str, Any], *, needs: Collection[str]) -> tuple[Path, Checkpoint]:
+    """`needs` names the settings whose code the caller is going to import."""
+    path, checkpoint = find_checkpoint(source)
+    saved = checkpoint.config
+    if path == source.expanduser() and (flags := saved.unconfirmed_code(own, needs)):
+        raise UsageError(f"{path} names code to import; if you trust it, add {flags} (or that keyword)")
+    # The caller's env arguments win over those for evaluation, which win over those for training.
+    config = layers.revise(saved, {"env_args": saved.eval_env_args}, own)
+    return path, dataclasses.replace(checkpoint, config=dataclasses.replace(config, eval_env_args={}))
+
+
+def evaluate_saved(
+    source: Path, trial: Trial, own: Mapping[str, Any], workers: int = 1, pickled_factory: bytes | None = None
+) -> dict[str, Any]:
+    if trial.video:
+        _check_video(trial.video, workers)
+    with Journal(quiet=True), Interrupts() as interrupts, scratch_folder() as scratch:
+        path, checkpoint = open_saved(source, own, needs=("env", "wrappers", "model"))
+        process.warm_up(torch=checkpoint.config.asks_for_torch or checkpoint.spaces.has_images)
+        site = Site(checkpoint.config, scratch, pickled_factory)
+        results = Evaluation(checkpoint, site, trial, workers).wait(interrupts.check)
+    return results | {
+        "checkpoint": str(path),
+        "which": which(source, path),
+        "steps": checkpoint.counters.steps,
+    }
+
+
+def which(source: Path, path: Path) -> str:
+    return "as named" if path == source.expanduser() else "best" if path.stem == "best" else "latest"
+
+
+def _check_video(path: Path, workers: int) -> None:
+    if path.suffix.lower() not in (".mp4", ".gif"):
+        raise UsageError(f"--video {path}: the name must end in .mp4 or .gif")
+    if not path.parent.is_dir():
+        raise UsageError(f"--video {path}: there is no folder {path.parent}")
+    if workers > 1:
+        raise UsageError("--video does not support more than one of --workers")
+    import_extra("imageio" if path.suffix.lower() == ".gif" else "imageio_ffmpeg", "video")

@@ -1,0 +1,1 @@
+"""Starts a run, or attaches a machine to one, and sees it through."""

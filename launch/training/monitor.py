@@ -1,0 +1,155 @@
+"""The launcher's side of the learner's events: the run's files, the view, evaluations and the callback."""
+
+import dataclasses
+import logging
+import os
+import platform
+import shlex
+import shutil
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from a3c.errors import RunFailed
+from a3c.launch.runs.display import duration, figure
+from a3c.launch.runs.recorder import Recorder
+from a3c.launch.runs.run_directory import RunDirectory
+from a3c.launch.runs.run_log import Journal
+from a3c.launch.runs.status import Status, StatusBoard
+from a3c.launch.tools.evaluation import BestKeeper
+from a3c.learner import events
+from a3c.transport.protocol import Health
+from a3c.transport.tokens import VARIABLE, Token
+from a3c.workers.envs.instance import Site
+
+log = logging.getLogger(__name__)
+Callback = Callable[[dict[str, Any]], object]
+ENDINGS = {
+    "steps": "finished its steps",
+    "time": "reached its time limit",
+    "target": "reached its target return",
+    "stopped": "stopped",
+}
+
+
+class Monitor:
+    def __init__(
+        self,
+        site: Site,
+        directory: RunDirectory,
+        journal: Journal,
+        show: Callable[[Status], None],
+        callback: Callback | None,
+    ) -> None:
+        self._config, self._directory, self._journal = site.config, directory, journal
+        self._show, self._callback = show, callback
+        self._recorder, self._board = Recorder(directory), StatusBoard()
+        self.keeper = BestKeeper(site, directory.archive)
+        self.secret, self.port = directory.secret(), directory.last_port()
+        self.started = self.wants_stop = False
+        self.outcome: events.Outcome | None = None
+        self.learner_pid = os.getpid()
+        self.local_health: Callable[[], list[Health]] = list
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return dict(self._board.latest["metrics"])
+
+    def handle(self, event: events.Event) -> None:
+        match event:
+            case events.Started():
+                try:
+                    self._start(event)
+                except OSError as error:
+                    raise RunFailed(f"cannot write to {self._directory.path}: {error}") from error
+            case events.Report():
+                self._report(dataclasses.replace(event, metrics=event.metrics | self.keeper.unreported))
+            case events.Snapshot():
+                self.keeper.offer(event.checkpoint)
+            case events.Done():
+                self.outcome = event.outcome
+
+    def conclude(self, *, failed: bool) -> None:
+        if not self.started:
+            return
+        state = "failed" if failed else "finished" if self.outcome not in (None, "stopped") else "stopped"
+        if self.keeper.unreported:
+            metrics = self.metrics | self.keeper.unreported
+            self._recorder.add(metrics, self._board.note(metrics=metrics))
+        self._recorder.flush_events()
+        self._recorder.set_status(self._board.note(state=state))
+
+    def summarize(self) -> None:
+        metrics, path = self.metrics, shlex.quote(str(self._directory.path))
+        if not (self.outcome and metrics):
+            return
+        log.info(
+            "The run %s at step %s, after %s, with a mean return of %s.",
+            *(
+                ENDINGS[self.outcome],
+                f"{metrics['steps']:,}",
+                duration(metrics["seconds"]),
+                figure(metrics["return_mean"]),
+            ),
+        )
+        log.info("Saved %s", self._directory.archive.newest_first()[0])
+        more = (
+            ""
+            if self.outcome == "stopped"
+            else f" --steps {2 * metrics['steps']}"
+            if self.outcome == "steps"
+            else None
+        )
+        commands = [f"eval {path}", f"plot {path} -o curve.png", f"export {path} -o policy.onnx"]
+        commands += [] if more is None else [f"resume {path}{more}"]
+        log.info("Next:\n%s", "\n".join(f"  {program()} {command}" for command in commands))
+
+    def _start(self, started: events.Started) -> None:
+        config, directory = self._config, self._directory
+        if started.steps is not None:
+            log.info("Resuming from step %s", f"{started.steps:,}")
+        elif directory.holds_a_run:
+            log.warning("%s has no checkpoint yet, so training starts from step 0", directory.path)
+        self._recorder.rewind(started.steps or 0)
+        if not self.started:
+            directory.record_start(config, started.steps or 0)
+            self._journal.write_to(directory.log)
+            log.info(
+                "Training %s with %s, preset %s, seed %d, in %s",
+                *(config.env, config.algo, config.preset, config.seed, directory.path),
+            )
+        self._recorder.set_status(self._board.note(learner_pid=self.learner_pid))
+        if config.listen and started.port and (started.port != self.port or not self.started):
+            self.port = started.port
+            self._announce(config.listen.rpartition(":")[0])
+        self.started = True
+
+    def _announce(self, host: str) -> None:
+        address = f"{platform.node() if host in ('*', '0.0.0.0', '[::]') else host}:{self.port}"
+        self._recorder.set_status(self._board.note(address=address))
+        self._directory.record_address(address, self.secret)
+        command = f"a3c worker --connect {shlex.quote(address)} {self._config.unconfirmed_code()}".strip()
+        token_file = shlex.quote(str(self._directory.token.absolute()))
+        log.info(
+            "Listening. To attach a machine that has the token file:\n  %s --token-file %s",
+            command,
+            token_file,
+        )
+        if sys.stdout.isatty():  # shown to a person, but never written to a log
+            print(f"or any machine:\n  {VARIABLE}={Token.of(self.secret).text()} {command}")
+
+    def _report(self, report: events.Report) -> None:
+        self.keeper.unreported = {}
+        status = self._board.update(report, self.local_health())
+        self._recorder.add(report.metrics, status)
+        self._show(status)
+        if self._callback and not self.wants_stop:
+            self.wants_stop = True  # so that one that raises is not called again
+            self.wants_stop = bool(self._callback(dict(report.metrics)))
+
+
+def program() -> str:
+    """How to type the command here: the Make targets run it from a virtual environment that is not active."""
+    if shutil.which("a3c") or os.path.basename(sys.argv[0]) != "a3c":
+        return "a3c"
+    return shlex.quote(sys.argv[0])

@@ -1,0 +1,73 @@
+"""Builds one env and the network before a run starts, to learn their sizes and to refuse bad input early."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from a3c.data.spaces import Spaces
+from a3c.errors import RunFailed, UsageError
+from a3c.launch.processes.env_process import Watched, new_vitals
+from a3c.launch.processes.process import Parent, wait_for
+from a3c.launch.processes.supervisor import stop_all
+from a3c.policies.network_policy import NetworkPolicy
+from a3c.transport import protocol
+from a3c.transport.shared_memory import ModelSize
+from a3c.workers.envs.adapters import open_simulators
+from a3c.workers.envs.instance import Site
+from a3c.workers.vitals import Vitals
+
+log = logging.getLogger(__name__)
+TRIES = 3
+
+
+@dataclass(frozen=True)
+class Survey:
+    spaces: Spaces
+    size: ModelSize
+    network: str
+
+
+def survey(site: Site, vitals: Vitals) -> Survey:
+    config = site.config
+    with open_simulators(site, 1, 0, np.random.default_rng(config.seed), vitals) as simulators:
+        spaces = simulators.spaces
+    step_bytes = sum(array.nbytes for array in spaces.allocate(1).values()) + 4 * spaces.action_size + 16
+    if (size := (config.rollout + 1) * config.envs_per_worker * step_bytes) > protocol.MAX_PAYLOAD_BYTES // 2:
+        raise UsageError(
+            f"a rollout would take {size >> 20} MB, over the limit of {protocol.MAX_PAYLOAD_BYTES >> 21} MB; "
+            "lower --rollout or --envs-per-worker"
+        )
+    policy = NetworkPolicy(config, spaces)
+    return Survey(spaces, ModelSize.of(policy), str(policy.layout))
+
+
+def probe(site: Site, check_stop: Callable[[], None]) -> Survey:
+    """`survey` in a process of its own, which is gone, simulators and all, before any worker starts."""
+    for tries_left in reversed(range(TRIES)):
+        child, heard = Watched(site, new_vitals(), _survey, site), []
+        try:
+            child.release()
+            while child.exit_code is None:
+                wait_for([child], 0.05)
+                heard += child.receive()
+                child.watch()
+                check_stop()
+        finally:
+            stop_all([child])
+        while not child.kill():
+            time.sleep(0.01)
+        if found := next((event for event in heard if isinstance(event, Survey)), None):
+            return found
+        cause = child.cause_of_death()
+        if cause.kind is UsageError:
+            raise UsageError(cause.text)
+        if tries_left:
+            log.warning("starting the env %s; trying again", cause.text)
+    raise RunFailed(f"starting the env {cause}")
+
+
+def _survey(parent: Parent, vitals: Vitals, site: Site) -> None:
+    parent.send(survey(site, vitals))

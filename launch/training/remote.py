@@ -1,0 +1,213 @@
+"""`a3c worker`: joins this machine to a learner, and rejoins with its simulators still up when it is lost."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import platform
+import secrets
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import zmq
+
+from a3c.config import layers, parsers
+from a3c.config.settings import Config, EnvSettings, canonical, settings_of
+from a3c.errors import RunFailed, UsageError, printable
+from a3c.launch.processes import process
+from a3c.launch.processes.interrupts import Interrupts
+from a3c.launch.processes.scratch import actor_endpoint, scratch_folder
+from a3c.launch.processes.supervisor import Supervisor, stop_all
+from a3c.launch.runs.run_directory import RunDirectory
+from a3c.launch.runs.run_log import Journal
+from a3c.launch.training.probe import Survey, probe
+from a3c.transport import protocol
+from a3c.transport.tokens import VARIABLE, Token
+from a3c.workers import linux
+from a3c.workers.envs.instance import Site
+from a3c.workers.transport.connection import Connection, HandshakeFailed, LinkLost
+from a3c.workers.transport.relay import Link
+from a3c.workers.worker import Assignment
+
+log = logging.getLogger(__name__)
+REDIAL_SECONDS = 0.5
+FAILED_HANDSHAKES_THAT_MEAN_NO = 3
+T = TypeVar("T")
+
+
+class RunOver(Exception):
+    pass
+
+
+class Directions:
+    """Where the learner is and how to get in: fixed, or read from a run directory at each attempt."""
+
+    def __init__(self, connect: str, token_file: Path | None) -> None:
+        self._directory: RunDirectory | None = None
+        text = os.environ.pop(VARIABLE, "")  # simulators have no need of it
+        if "/" in connect.removeprefix("tcp://") or ":" not in connect or Path(connect).is_dir():
+            if not ("/" in connect or Path(connect).is_dir()):
+                raise UsageError(f"--connect {connect}: give HOST:PORT, or the path of a run directory")
+            self._directory = RunDirectory(connect)
+            return
+        try:
+            self._address = parsers.address(connect).replace("*:", "localhost:")
+            text = token_file.expanduser().read_text("utf-8-sig") if token_file else text
+        except (OSError, ValueError) as error:
+            raise UsageError(f"cannot read the address or the token: {error}") from error
+        if not text.strip():
+            raise UsageError(
+                f"no token: give --token-file FILE or set {VARIABLE}; it is in the run directory"
+            )
+        self._token = Token.parse(text)
+
+    def locate(self) -> tuple[str, Token]:
+        if not (directory := self._directory):
+            return self._address, self._token
+        with contextlib.suppress(UsageError):
+            if directory.read_status()["state"] == "finished" and not directory.is_live:
+                raise RunOver
+        try:
+            return directory.address.read_text().strip(), Token.parse(directory.token.read_text())
+        except PermissionError as error:
+            raise UsageError(f"cannot read the token: {error}") from error
+        except OSError as error:
+            raise LinkLost(f"no learner has listened from {directory.path} yet") from error
+
+
+@dataclass(frozen=True)
+class Prepared:
+    site: Site
+    survey: Survey
+    link: Link
+
+
+class RemoteHost:
+    def __init__(
+        self,
+        own: Mapping[str, Any],
+        name: str,
+        scratch: Path,
+        context: zmq.SyncContext,
+        interrupts: Interrupts,
+    ):
+        self._own, self._name, self._scratch = own, name, scratch
+        self._context, self._interrupts = context, interrupts
+        self._host_id = 1 + secrets.randbits(62)
+        self._supervisor = Supervisor()
+        self._prepared: Prepared | None = None
+        self._timeout = Config.link_timeout
+        self._lost_since = time.monotonic()
+
+    def run(self, directions: Directions, wait: float | None) -> None:
+        failed_handshakes, last_reason = 0, ""
+        while True:
+            try:
+                self._visit(*directions.locate())
+            except RunOver:
+                log.info("The run has finished")
+                return
+            except LinkLost as lost:
+                failed_handshakes = failed_handshakes + 1 if isinstance(lost, HandshakeFailed) else 0
+                # Once in, a refusal means that another run has taken the port, and ours may yet come back.
+                if failed_handshakes >= FAILED_HANDSHAKES_THAT_MEAN_NO and not self._supervisor.posts:
+                    raise UsageError(f"refused by the learner: {lost}") from lost
+                if wait is not None and time.monotonic() - self._lost_since > wait:
+                    raise RunFailed(f"no learner for {wait:g} s: {lost}") from lost
+                if failed_handshakes in (0, FAILED_HANDSHAKES_THAT_MEAN_NO) and str(lost) != last_reason:
+                    log.info("Waiting for the learner: %s", last_reason := str(lost))
+            redial_at = time.monotonic() + REDIAL_SECONDS
+            while time.monotonic() < redial_at:
+                self._idle(0.05)
+
+    def close(self) -> None:
+        if self._prepared:
+            self._prepared.link.close()
+        for child in self._supervisor.children if self._interrupts.forced else ():
+            child.close()
+        stop_all(self._supervisor.children)
+
+    def _visit(self, address: str, token: Token) -> None:
+        connection, linger_ms = Connection(self._context, address, token, self._timeout), 0
+        try:
+            self._work_through(connection, address)
+        except LinkLost:
+            raise
+        except BaseException as error:
+            reason = str(error).partition("\n")[0][: protocol.MAX_ERROR_LENGTH]
+            connection.send(protocol.Leave(self._name, reason))
+            linger_ms = 1000
+            raise
+        finally:
+            connection.close(linger_ms)
+
+    def _work_through(self, connection: Connection, address: str) -> None:
+        offered = self._ask(connection, protocol.Hello(), protocol.Settings).settings
+        config = own_config(offered, self._own)
+        connection.timeout = self._timeout = config.link_timeout
+        if self._prepared and _env_settings(config) != _env_settings(self._prepared.site.config):
+            log.info("The run's env settings have changed, so the simulators start anew")
+            self.close()
+            self._prepared, self._supervisor = None, Supervisor()
+        prepared = self._prepared = self._prepared or self._prepare(config)
+        site, found, link = prepared.site, prepared.survey, prepared.link
+        join = protocol.Join(self._name, self._host_id, site.config.workers or 1, found.spaces, found.network)
+        welcome = self._ask(connection, join, protocol.Weights)
+        log.info("Joined %s with %d workers on %s", address, join.workers, site.config.env)
+        if not self._supervisor.posts:
+            endpoint = actor_endpoint(self._scratch)
+            self._supervisor.start(
+                Assignment(site, found.spaces, endpoint, link.published, self._host_id, remote=True)
+            )
+        try:
+            link.relay(connection, welcome, self._idle, self._supervisor.health)
+        finally:
+            self._lost_since = time.monotonic()
+        raise RunOver
+
+    def _ask(self, connection: Connection, question: protocol.Upward, expected: type[T]) -> T:
+        reply = connection.request(question, self._idle)
+        if isinstance(reply, protocol.Finished):
+            raise RunOver
+        if not isinstance(reply, expected):
+            raise LinkLost(f"the learner answered with {type(reply).__name__}")
+        return reply
+
+    def _prepare(self, config: Config) -> Prepared:
+        process.warm_up(torch=config.asks_for_torch)
+        site = Site(config, self._scratch)
+        found = probe(site, self._interrupts.check)
+        return Prepared(site, found, Link(self._context, actor_endpoint(self._scratch), found.size))
+
+    def _idle(self, seconds: float = 0.0) -> None:
+        self._interrupts.check()
+        self._supervisor.poll(seconds)
+        self._supervisor.check_hope()
+
+
+def _env_settings(config: Config) -> list[Any]:
+    return [getattr(config, name) for name in (*settings_of(EnvSettings), "envs_per_worker", "model")]
+
+
+def own_config(offered: Mapping[str, Any], own: Mapping[str, Any]) -> Config:
+    """The learner's settings under this machine's. Code is imported only on the word of our command line."""
+    config = layers.revise(Config.from_dict(offered), {"workers": linux.cores()}, own)
+    if flags := config.unconfirmed_code(own):
+        raise UsageError(f"the learner names code to import; if you trust it, add {printable(flags)}")
+    return config
+
+
+def attach(
+    connect: str, token_file: Path | None, own: Mapping[str, Any], name: str | None, wait: float | None
+) -> None:
+    own = canonical(own)
+    if dataclasses.replace(Config(listen="0"), **own).workers == 0:  # checks the values before any waiting
+        raise UsageError("workers: must be at least 1, not 0")
+    directions = Directions(connect, token_file)
+    with Journal(), Interrupts() as interrupts, scratch_folder() as scratch, zmq.Context() as context:
+        host = RemoteHost(own, (name or platform.node())[:100], scratch, context, interrupts)
+        with contextlib.closing(host):
+            host.run(directions, wait)

@@ -1,0 +1,173 @@
+"""Several synchronous learners on `torch.distributed`, as in the IMPALA paper.
+
+Rank 0 scatters each batch, sums the gradients, clips and steps, and broadcasts the result. That moves as many
+bytes as an all-reduce, but the ranks' weights are identical even on processors that round differently.
+"""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from enum import IntEnum
+from typing import Any
+
+import msgspec
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from a3c.arrays import Array
+from a3c.config.settings import Config
+from a3c.data.rollout import Rollout
+from a3c.data.spaces import Spaces
+from a3c.errors import RunFailed
+from a3c.learner.rules.impala import Impala
+from a3c.learning.losses import Stats
+from a3c.learning.optim import OPTIMIZERS, Optimizer
+from a3c.policies.network_policy import NetworkPolicy
+from a3c.transport import protocol
+
+STATS = ("policy_loss", "value_loss", "entropy", "total_loss")
+SILENCE = timedelta(seconds=90)  # after which a rank counts as dead; torch's default is 30 minutes
+PATIENCE = timedelta(days=7)  # for rank 0 to appear: it may be waiting for its first worker
+PULSE_SECONDS = 5
+
+
+class Order(IntEnum):
+    """What rank 0 tells the others."""
+
+    SET_UP = 0  # with the settings and the spaces
+    TAKE_WEIGHTS = 1
+    COMPUTE = 2  # with a shard
+    WAIT = 3
+    STOP = 4
+
+
+class Group:
+    """The ranks that torchrun's variables describe. Messages go by gloo; vectors by NCCL between GPUs."""
+
+    def __init__(self, config_device: str) -> None:
+        self.rank, self.size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+        timeout = PATIENCE if self.rank else SILENCE
+        store, _, _ = next(dist.rendezvous("env://", timeout=timeout))  # type: ignore[attr-defined]
+        # torchrun keeps its store across restarts, and the old addresses in it lead nowhere.
+        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+        store = dist.PrefixStore(f"a3c/{attempt}", store)  # type: ignore[attr-defined]
+        dist.init_process_group("gloo", store=store, rank=self.rank, world_size=self.size, timeout=timeout)
+        self._messages = dist.new_group(timeout=SILENCE)
+        on_gpus = config_device == "cuda"
+        self._device = torch.device("cuda", torch.cuda.current_device()) if on_gpus else torch.device("cpu")
+        self._vectors = dist.new_group(backend="nccl", timeout=SILENCE) if on_gpus else self._messages
+
+    def send(self, rank: int, order: Order, message: protocol.Message | None = None) -> None:
+        header, payload = protocol.encode(message) if message else (b"", b"")
+        dist.send(torch.tensor([order, len(header), len(payload)]), rank, self._messages)
+        if message:
+            dist.send(torch.frombuffer(bytearray(header + payload), dtype=torch.uint8), rank, self._messages)
+
+    def receive(self) -> tuple[Order, Any]:
+        dist.recv(head := torch.zeros(3, dtype=torch.int64), 0, self._messages)
+        order, *sizes = head.tolist()
+        if not any(sizes):
+            return Order(order), None
+        dist.recv(data := torch.empty(sum(sizes), dtype=torch.uint8), 0, self._messages)
+        return Order(order), protocol.decode([part.numpy().tobytes() for part in torch.split(data, sizes)])
+
+    def broadcast(self, array: Array) -> Array:
+        dist.broadcast(tensor := torch.tensor(array, device=self._device), 0, self._vectors)
+        return tensor.cpu().numpy()
+
+    def sum_on_first(self, array: Array) -> Array:
+        dist.reduce(tensor := torch.tensor(array, device=self._device), 0, group=self._vectors)
+        return tensor.cpu().numpy()
+
+
+class ShardedImpala(Impala):
+    """Rank 0's rule."""
+
+    def __init__(self, config: Config, policy: NetworkPolicy, optimizer: Optimizer) -> None:
+        super().__init__(config, policy, optimizer)
+        with _rank_failures():
+            self._group = Group(config.device)
+            self._tell(Order.SET_UP, protocol.Settings({"config": config.to_dict(), "spaces": policy.spaces}))
+        self._in_step = False
+
+    def update(self, batch: Rollout, lr: float) -> tuple[Array, Stats]:
+        network, group = self.policy.network, self._group
+        with _rank_failures():
+            if not self._in_step:  # at the start, and after a gradient that was dropped
+                self._share(network.parameters)
+            self._in_step = False
+            own, *others = batch.split(group.size)
+            for rank, shard in enumerate(others, 1):
+                group.send(rank, Order.COMPUTE, protocol.Delivery(0, 0, 0, 0, shard, [], 0))
+            group.broadcast(self.policy.normalizer.statistics)
+            mean = group.sum_on_first(weighted_gradient(self, own)) / batch.steps
+            delta = self.optimizer.delta(mean[len(STATS) :], lr, self.config.max_grad_norm)
+            self._share(network.parameters + delta)
+            self._in_step = True
+        return delta, dict(zip(STATS, mean[: len(STATS)].tolist(), strict=True))
+
+    def idle(self) -> None:
+        """A pulse, so that a slow simulator never looks like a dead rank, and a dead one is noticed."""
+        if time.monotonic() - self._told_at > PULSE_SECONDS:
+            with _rank_failures():
+                self._tell(Order.WAIT)
+
+    def close(self) -> None:
+        with contextlib.suppress(RuntimeError):  # they may have had the stop signal too
+            self._tell(Order.STOP)
+
+    def _share(self, parameters: Array) -> None:
+        self._tell(Order.TAKE_WEIGHTS)
+        self._group.broadcast(parameters)
+
+    def _tell(self, order: Order, message: protocol.Message | None = None) -> None:
+        for rank in range(1, self._group.size):
+            self._group.send(rank, order, message)
+        self._told_at = time.monotonic()
+
+
+def weighted_gradient(rule: Impala, shard: Rollout) -> Array:
+    """Stats and gradient, times the shard's steps, so that uneven shards sum to the whole batch's."""
+    if not shard.steps:
+        return np.zeros(len(STATS) + rule.policy.layout.size, np.float32)
+    gradient, stats = rule.gradient(shard)
+    return np.concatenate(
+        [[stats[name] * shard.steps for name in STATS], gradient * shard.steps], dtype=np.float32
+    )
+
+
+def follow(device: str) -> Iterator[Array]:
+    """The life of every other rank. Yields its weights each time that they change."""
+    with _rank_failures():
+        choose_gpu()
+        group = Group(device)
+        settings = group.receive()[1].settings
+        config = Config.from_dict(settings["config"])
+        policy = NetworkPolicy(config, msgspec.convert(settings["spaces"], Spaces), config.device)
+        rule = Impala(config, policy, OPTIMIZERS[config.optimizer](0))
+        while True:
+            match group.receive():
+                case Order.COMPUTE, delivery:
+                    policy.normalizer.load(group.broadcast(policy.normalizer.statistics))
+                    group.sum_on_first(weighted_gradient(rule, delivery.rollout))
+                case Order.TAKE_WEIGHTS, _:
+                    policy.network.load(group.broadcast(policy.network.parameters))
+                    yield policy.network.parameters
+                case Order.STOP, _:
+                    return
+
+
+def choose_gpu() -> None:
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+
+
+@contextlib.contextmanager
+def _rank_failures() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise RunFailed(f"a learner rank failed: {error}") from error

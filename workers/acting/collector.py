@@ -1,0 +1,106 @@
+"""The collector: n steps of a worker's envs, with one forward pass per step for all of them."""
+
+import numpy as np
+
+from a3c.arrays import Array, Arrays
+from a3c.config.settings import Config
+from a3c.data.rollout import Episode, Rollout
+from a3c.data.spaces import MASK
+from a3c.policies.distributions import NoisePool
+from a3c.policies.network_policy import NetworkPolicy
+from a3c.workers.envs.adapters import End, Ending, Simulators
+from a3c.workers.vitals import Phase, Vitals
+
+
+class Collector:
+    def __init__(
+        self,
+        config: Config,
+        policy: NetworkPolicy,
+        simulators: Simulators,
+        rng: np.random.Generator,
+        vitals: Vitals,
+    ) -> None:
+        self.policy, self.vitals = policy, vitals
+        self._config, self._simulators, self._rng = config, simulators, NoisePool(rng)
+        self._state: Array = np.zeros((simulators.count, policy.network.state_size), np.float32)
+        self._running_return: Array = np.zeros(simulators.count, np.float32)
+
+    def collect(self) -> Rollout:
+        rollout = self._blank()
+        outputs, endings = self._play(rollout)
+        for name, array in self._simulators.buffer.arrays.items():
+            rollout.observations[name][-1] = array
+        _fill_endings(rollout, endings)
+        self._fill_log_probs(rollout, outputs)
+        if self._config.normalize_rewards:
+            self._fill_running_returns(rollout)
+        return rollout
+
+    def take_episodes(self) -> list[Episode]:
+        episodes, self._simulators.episodes = self._simulators.episodes, []
+        return episodes
+
+    def _play(self, rollout: Rollout) -> tuple[Array, list[list[Ending]]]:
+        """Fills observations, actions and rewards. Returns the network's outputs, and each step's endings."""
+        policy, current, enter = self.policy, self._simulators.buffer.arrays, self.vitals.enter
+        outputs, endings = [], []
+        for t in range(self._config.rollout):
+            enter(Phase.INFERENCE)
+            for name, array in current.items():
+                rollout.observations[name][t] = array
+            output, state = policy.act(current, self._state)
+            outputs.append(output)
+            rollout.actions[t] = actions = policy.distribution(output, current).sample(self._rng)
+            self._state = self._state if state is None else state
+            enter(Phase.SIMULATOR)
+            rollout.rewards[t], ended = self._simulators.step(actions)
+            endings.append(ended)
+            if ended and self._state.size:
+                self._state[[ending.env for ending in ended]] = 0
+        enter(Phase.INFERENCE)
+        return np.concatenate(outputs), endings
+
+    def _blank(self) -> Rollout:
+        length, envs = grid = self._config.rollout, self._simulators.count
+        return Rollout(
+            observations=self.policy.spaces.allocate(length + 1, envs),
+            final_observations={},
+            state=self._state.copy(),
+            actions=np.zeros((*grid, self.policy.spaces.action_size), np.float32),
+            log_probs=np.zeros(grid, np.float32),
+            rewards=np.zeros(grid, np.float32),
+            running_returns=np.zeros(grid, np.float32),
+            terminated=np.zeros(grid, bool),
+            truncated=np.zeros(grid, bool),
+            valid=np.ones(grid, bool),
+        )
+
+    def _fill_log_probs(self, rollout: Rollout, outputs: Array) -> None:
+        """Once per rollout, because sampling needs no probabilities."""
+        masks = {
+            name: x[:-1].reshape(len(outputs), -1) for name, x in rollout.observations.items() if name == MASK
+        }
+        log_probs = self.policy.distribution(outputs, masks).log_prob(
+            rollout.actions.reshape(len(outputs), -1)
+        )
+        rollout.log_probs[:] = log_probs.reshape(rollout.log_probs.shape)
+
+    def _fill_running_returns(self, rollout: Rollout) -> None:
+        rewards = np.clip(rollout.rewards, -1, 1) if self._config.clip_rewards else rollout.rewards
+        decays = np.float32(self._config.gamma) * ~rollout.ends
+        for total, reward, decay in zip(rollout.running_returns, rewards, decays, strict=True):
+            self._running_return = np.add(self._running_return, reward, out=total) * decay
+
+
+def _fill_endings(rollout: Rollout, endings: list[list[Ending]]) -> None:
+    flags = {End.TERMINATED: rollout.terminated, End.TRUNCATED: rollout.truncated, End.VOID: rollout.valid}
+    finals: dict[tuple[int, int], Arrays] = {}
+    for t, ended in enumerate(endings):
+        for env, kind, final_observation in ended:
+            flags[kind][t, env] = kind is not End.VOID
+            if final_observation:
+                finals[env, t] = final_observation
+    for name, steps in rollout.observations.items():
+        in_order = [finals[key][name] for key in sorted(finals)]
+        rollout.final_observations[name] = np.array(in_order) if finals else steps[0, :0]

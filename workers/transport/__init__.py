@@ -1,0 +1,1 @@
+"""The sockets between an actor and the learner."""
