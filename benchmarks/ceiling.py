@@ -22,9 +22,9 @@ from a3c.config import layers
 from a3c.transport import protocol
 from a3c.transport.tokens import Token
 from a3c.workers.acting.collector import Collector
-from a3c.workers.envs.adapters import open_simulators
-from a3c.workers.envs.instance import Site
-from a3c.workers.transport.connection import Connection
+from a3c.workers.envs.adapters import open_envs
+from a3c.workers.envs.instance import EnvSetup
+from a3c.workers.transport.connection import LearnerConnection
 from a3c.workers.vitals import Vitals
 
 LOADS = {"vectors": ("CartPole-v1", 16, 16), "frames": ("ALE/Pong-v5", 4, 20)}  # env, envs, steps per rollout
@@ -40,8 +40,8 @@ class Discard(a3c.Rule):
 
 def real_rollout(config):
     rng, vitals = np.random.default_rng(0), Vitals()
-    with open_simulators(Site(config, Path()), config.envs_per_worker, 0, rng, vitals) as simulators:
-        collector = Collector(config, a3c.NetworkPolicy(config, simulators.spaces), simulators, rng, vitals)
+    with open_envs(EnvSetup(config, Path()), config.envs_per_worker, 0, rng, vitals) as envs:
+        collector = Collector(config, a3c.NetworkPolicy(config, envs.spaces), envs, rng, vitals)
         return collector.policy, [collector.collect() for _ in range(5)][-1]
 
 
@@ -52,7 +52,7 @@ def feed(run: Path, policy, rollout, count: int, learner: psutil.Process) -> dic
         context.set(zmq.MAX_SOCKETS, 4096)
         poller, hosts = zmq.Poller(), {}
         for index in range(count):
-            link = stack.enter_context(contextlib.closing(Connection(context, address, token, 600)))
+            link = stack.enter_context(contextlib.closing(LearnerConnection(context, address, token, 600)))
             join = protocol.Join(f"host-{index}", index + 1, 1, policy.spaces, str(policy.layout))
             welcome = link.request(join, lambda: None)
             delivery = protocol.Delivery(welcome.lease, 0, 0, welcome.version, rollout, [], 0)

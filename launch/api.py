@@ -12,14 +12,14 @@ import gymnasium as gym
 
 from a3c.errors import UsageError
 from a3c.launch.processes import process
-from a3c.launch.runs.run_log import Journal
+from a3c.launch.runs.run_log import RunLog
 from a3c.launch.tools.saved import evaluate_saved, open_saved
 from a3c.launch.training.monitor import Callback
 from a3c.launch.training.plan import Plan, plan_resume, plan_start
 from a3c.launch.training.run import run_training
 from a3c.learner.events import Outcome
 from a3c.policies.agent import Agent
-from a3c.workers.acting.evaluator import Trial
+from a3c.workers.acting.evaluator import EvaluationSpec
 
 Code = str | Callable[..., Any]
 Location = str | PathLike[str]
@@ -44,7 +44,7 @@ class Run:
         if min(episodes, workers) < 1 or seed < 0:
             raise UsageError("episodes and workers must be at least 1, and seed at least 0")
         return evaluate_saved(
-            self.directory, Trial(episodes, seed, greedy), {}, workers, self._pickled_factory
+            self.directory, EvaluationSpec(episodes, seed, greedy), {}, workers, self._pickled_factory
         )
 
 
@@ -86,7 +86,7 @@ def resume(
 
 def load(path: Location, *, model: Code | None = None, seed: int | None = None) -> Agent:
     """The policy of a run directory or a checkpoint file. A file with a custom model needs `model` named."""
-    with Journal(quiet=True):
+    with RunLog(quiet=True):
         _, checkpoint = open_saved(Path(path), _as_settings({"model": model}), needs=("model",))
     return Agent(checkpoint.policy(), seed)
 

@@ -29,12 +29,12 @@ from a3c.policies.network_policy import NetworkPolicy
 from a3c.transport import protocol
 
 STATS = ("policy_loss", "value_loss", "entropy", "total_loss")
-SILENCE = timedelta(seconds=90)  # after which a rank counts as dead; torch's default is 30 minutes
-PATIENCE = timedelta(days=7)  # for rank 0 to appear: it may be waiting for its first worker
-PULSE_SECONDS = 5
+DEAD_AFTER = timedelta(seconds=90)  # after which a rank counts as dead; torch's default is 30 minutes
+FIRST_RANK_WAIT = timedelta(days=7)  # for rank 0 to appear: it may be waiting for its first worker
+KEEP_ALIVE_SECONDS = 5
 
 
-class Order(IntEnum):
+class Command(IntEnum):
     """What rank 0 tells the others."""
 
     SET_UP = 0  # with the settings and the spaces
@@ -49,30 +49,32 @@ class Group:
 
     def __init__(self, config_device: str) -> None:
         self.rank, self.size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-        timeout = PATIENCE if self.rank else SILENCE
+        timeout = FIRST_RANK_WAIT if self.rank else DEAD_AFTER
         store, _, _ = next(dist.rendezvous("env://", timeout=timeout))  # type: ignore[attr-defined]
         # torchrun keeps its store across restarts, and the old addresses in it lead nowhere.
         attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
         store = dist.PrefixStore(f"a3c/{attempt}", store)  # type: ignore[attr-defined]
         dist.init_process_group("gloo", store=store, rank=self.rank, world_size=self.size, timeout=timeout)
-        self._messages = dist.new_group(timeout=SILENCE)
+        self._messages = dist.new_group(timeout=DEAD_AFTER)
         on_gpus = config_device == "cuda"
         self._device = torch.device("cuda", torch.cuda.current_device()) if on_gpus else torch.device("cpu")
-        self._vectors = dist.new_group(backend="nccl", timeout=SILENCE) if on_gpus else self._messages
+        self._vectors = dist.new_group(backend="nccl", timeout=DEAD_AFTER) if on_gpus else self._messages
 
-    def send(self, rank: int, order: Order, message: protocol.Message | None = None) -> None:
+    def send(self, rank: int, command: Command, message: protocol.Message | None = None) -> None:
         header, payload = protocol.encode(message) if message else (b"", b"")
-        dist.send(torch.tensor([order, len(header), len(payload)]), rank, self._messages)
+        dist.send(torch.tensor([command, len(header), len(payload)]), rank, self._messages)
         if message:
             dist.send(torch.frombuffer(bytearray(header + payload), dtype=torch.uint8), rank, self._messages)
 
-    def receive(self) -> tuple[Order, Any]:
+    def receive(self) -> tuple[Command, Any]:
         dist.recv(head := torch.zeros(3, dtype=torch.int64), 0, self._messages)
-        order, *sizes = head.tolist()
+        command, *sizes = head.tolist()
         if not any(sizes):
-            return Order(order), None
+            return Command(command), None
         dist.recv(data := torch.empty(sum(sizes), dtype=torch.uint8), 0, self._messages)
-        return Order(order), protocol.decode([part.numpy().tobytes() for part in torch.split(data, sizes)])
+        return Command(command), protocol.decode(
+            [part.numpy().tobytes() for part in torch.split(data, sizes)]
+        )
 
     def broadcast(self, array: Array) -> Array:
         dist.broadcast(tensor := torch.tensor(array, device=self._device), 0, self._vectors)
@@ -90,7 +92,9 @@ class ShardedImpala(Impala):
         super().__init__(config, policy, optimizer)
         with _rank_failures():
             self._group = Group(config.device)
-            self._tell(Order.SET_UP, protocol.Settings({"config": config.to_dict(), "spaces": policy.spaces}))
+            self._tell(
+                Command.SET_UP, protocol.Settings({"config": config.to_dict(), "spaces": policy.spaces})
+            )
         self._in_step = False
 
     def update(self, batch: Rollout, lr: float) -> tuple[Array, Stats]:
@@ -101,7 +105,7 @@ class ShardedImpala(Impala):
             self._in_step = False
             own, *others = batch.split(group.size)
             for rank, shard in enumerate(others, 1):
-                group.send(rank, Order.COMPUTE, protocol.Delivery(0, 0, 0, 0, shard, [], 0))
+                group.send(rank, Command.COMPUTE, protocol.Delivery(0, 0, 0, 0, shard, [], 0))
             group.broadcast(self.policy.normalizer.statistics)
             mean = group.sum_on_first(weighted_gradient(self, own)) / batch.steps
             delta = self.optimizer.delta(mean[len(STATS) :], lr, self.config.max_grad_norm)
@@ -111,21 +115,21 @@ class ShardedImpala(Impala):
 
     def idle(self) -> None:
         """A pulse, so that a slow simulator never looks like a dead rank, and a dead one is noticed."""
-        if time.monotonic() - self._told_at > PULSE_SECONDS:
+        if time.monotonic() - self._told_at > KEEP_ALIVE_SECONDS:
             with _rank_failures():
-                self._tell(Order.WAIT)
+                self._tell(Command.WAIT)
 
     def close(self) -> None:
         with contextlib.suppress(RuntimeError):  # they may have had the stop signal too
-            self._tell(Order.STOP)
+            self._tell(Command.STOP)
 
     def _share(self, parameters: Array) -> None:
-        self._tell(Order.TAKE_WEIGHTS)
+        self._tell(Command.TAKE_WEIGHTS)
         self._group.broadcast(parameters)
 
-    def _tell(self, order: Order, message: protocol.Message | None = None) -> None:
+    def _tell(self, command: Command, message: protocol.Message | None = None) -> None:
         for rank in range(1, self._group.size):
-            self._group.send(rank, order, message)
+            self._group.send(rank, command, message)
         self._told_at = time.monotonic()
 
 
@@ -150,13 +154,13 @@ def follow(device: str) -> Iterator[Array]:
         rule = Impala(config, policy, OPTIMIZERS[config.optimizer](0))
         while True:
             match group.receive():
-                case Order.COMPUTE, delivery:
+                case Command.COMPUTE, delivery:
                     policy.normalizer.load(group.broadcast(policy.normalizer.statistics))
                     group.sum_on_first(weighted_gradient(rule, delivery.rollout))
-                case Order.TAKE_WEIGHTS, _:
+                case Command.TAKE_WEIGHTS, _:
                     policy.network.load(group.broadcast(policy.network.parameters))
                     yield policy.network.parameters
-                case Order.STOP, _:
+                case Command.STOP, _:
                     return
 
 

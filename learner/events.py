@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from a3c.learner.intake.hosts import WorkerRecord
-from a3c.learner.metrics import Metrics
+from a3c.learner.metrics import MetricsLine
 from a3c.storage.checkpoint import Checkpoint
 from a3c.transport.protocol import Health
 
@@ -26,7 +26,7 @@ class HostReport:
 
 @dataclass(frozen=True)
 class Report:
-    metrics: Metrics
+    metrics: MetricsLine
     hosts: list[HostReport]
 
 

@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 MAX_DROPPED_IN_A_ROW = 50
 
 
-class Guard:
+class DivergenceGuard:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._dropped_in_a_row = 0

@@ -6,36 +6,36 @@ from collections.abc import Callable
 
 from a3c.errors import NonFinite, RunFailed
 from a3c.learner import events
-from a3c.learner.guard import Guard
-from a3c.learner.intake.dispatch import Intake
-from a3c.learner.intake.hosts import Roster
+from a3c.learner.guard import DivergenceGuard
+from a3c.learner.intake.dispatch import Dispatcher
+from a3c.learner.intake.hosts import HostRegistry
 from a3c.learner.intake.server import Server
-from a3c.learner.metrics import Ledger
+from a3c.learner.metrics import Metrics
 from a3c.learner.model import Model
-from a3c.learner.updater import Finished, Updater
-from a3c.storage.archive import Archive
+from a3c.learner.updater import Updater, UpdateResult
+from a3c.storage.archive import CheckpointArchive
 from a3c.storage.checkpoint import Counters
-from a3c.transport.shared_memory import Published
+from a3c.transport.shared_memory import PublishedWeights
 
 log = logging.getLogger(__name__)
 HOGWILD_PUBLISH_SECONDS = 0.02  # its weights never stand still, so they go out on a timer
 
 
-class Learner:
+class LearnerLoop:
     def __init__(
         self,
         model: Model,
         server: Server,
-        published: Published | None,
-        archive: Archive,
+        published: PublishedWeights | None,
+        archive: CheckpointArchive,
         counters: Counters,
         emit: Callable[[events.Event], None],
     ) -> None:
         self._model, self._server, self._published = model, server, published
         self._config, self._live, self._archive, self._emit = model.config, model.live, archive, emit
-        self._ledger, self._guard = Ledger(counters), Guard(model.config)
-        self._roster = Roster(server, model, model.config.workers or 0)
-        self.intake = Intake(server, model, self._roster, self._ledger, self._guard)
+        self._metrics, self._guard = Metrics(counters), DivergenceGuard(model.config)
+        self._registry = HostRegistry(server, model, model.config.workers or 0)
+        self.dispatcher = Dispatcher(server, model, self._registry, self._metrics, self._guard)
         self._updater = Updater(model, server.wake)
         self._saved_at = self._reported_at = self._published_at = time.monotonic()
         self._origin = self._saved_at - self._live.seconds
@@ -44,12 +44,12 @@ class Learner:
 
     def tick(self, wait: float) -> events.Outcome | None:
         """One round. Returns why the run is over, once it is."""
-        batcher = self.intake.batcher
+        batcher = self.dispatcher.batcher
         for peer, message in self._server.receive(0 if batcher.ready and not self._updater.busy else wait):
-            self.intake.handle(peer, message)
+            self.dispatcher.handle(peer, message)
         self._live.seconds = time.monotonic() - self._origin
         self._apply(self._updater.finished())
-        self.intake.fill_batch()
+        self.dispatcher.fill_batch()
         if not self._updater.busy:
             self._snapshot_if_due()
             self._save_if_due()  # only between updates is the optimiser's state whole
@@ -57,13 +57,13 @@ class Learner:
                 return outcome
             self._model.rule.idle()
             self._start_update()
-        self._keep_house()
+        self._run_timers()
         return None
 
     def finish(self, outcome: events.Outcome) -> None:
         self._apply(self._updater.finished(wait=True))
         for peer, message in self._server.receive(0.05 if self._config.algo == "a3c" else 0):
-            self.intake.handle(peer, message)  # the actors' last reports
+            self.dispatcher.handle(peer, message)  # the actors' last reports
         self._report()
         try:
             self._save()
@@ -73,80 +73,80 @@ class Learner:
             self._snapshot()
         self._emit(events.Done(outcome))
         if outcome != "stopped":
-            self._roster.dismiss()
+            self._registry.announce_finished()
 
     def close(self) -> None:
         self._updater.close()
         self._model.rule.close()
 
-    def rescue(self) -> None:
+    def save_before_failing(self) -> None:
         """Save what there is, on the way to failing."""
         self._updater.close()
         self._save_if_due(force=True)
 
     def _start_update(self) -> None:
-        batch, self.intake.batcher.ready = self.intake.batcher.ready, None
+        batch, self.dispatcher.batcher.ready = self.dispatcher.batcher.ready, None
         if batch is None:
             return
         version = self._live.version.total
-        for parcel in batch.parcels:
-            parcel.record.lag = version - parcel.delivery.version
+        for pending in batch.rollouts:
+            pending.record.lag = version - pending.delivery.version
         lr = self._config.learning_rate(self._live.steps.total - batch.rollout.steps, self._live.seconds)
         self._updater.start(batch, lr)
         self._apply(self._updater.finished())
-        self.intake.fill_batch()
+        self.dispatcher.fill_batch()
 
-    def _apply(self, finished: Finished | None) -> None:
+    def _apply(self, finished: UpdateResult | None) -> None:
         if finished is None:
             return
         (batch, result, seconds), version = finished, self._live.version.total
-        self._ledger.busy_seconds += seconds
+        self._metrics.busy_seconds += seconds
         if isinstance(result, NonFinite):
-            sources = sorted({f"{p.host.name} worker {p.delivery.worker}" for p in batch.parcels})
+            sources = sorted({f"{p.host.name} worker {p.delivery.worker}" for p in batch.rollouts})
             log.warning("%s; dropped a batch from %s", result, ", ".join(sources[:8]))
-            self._ledger.dropped += len(batch.parcels)
+            self._metrics.dropped += len(batch.rollouts)
             self._guard.watch({}, dropped=1)
         elif result:
-            lag = version - sum(parcel.delivery.version for parcel in batch.parcels) / len(batch.parcels)
+            lag = version - sum(pending.delivery.version for pending in batch.rollouts) / len(batch.rollouts)
             self._model.apply(result)
-            self._ledger.add_updates(result.stats | {"lag_mean": lag})
+            self._metrics.add_updates(result.stats | {"lag_mean": lag})
             self._guard.watch(result.stats | {"lag_mean": lag})
             if self._config.algo != "a3c":
                 self._publish()
         if self._config.sync:
-            self.intake.start_round(batch)
+            self.dispatcher.start_round(batch)
 
     def _publish(self) -> None:
         self._published_at = time.monotonic()
         if self._published:
-            version, lease = self._live.version.total, self._roster.local.lease
+            version, lease = self._live.version.total, self._registry.local.lease
             self._published.publish(self._live.parameters, self._model.statistics, version, lease)
-        self._roster.offer_weights(to_all=self._config.sync)
+        self._registry.offer_weights(to_all=self._config.sync)
 
-    def _keep_house(self) -> None:
+    def _run_timers(self) -> None:
         now = time.monotonic()
         if self._config.algo != "a3c":
-            self._roster.offer_weights()  # to hosts that have caught up since the last update
+            self._registry.offer_weights()  # to hosts that have caught up since the last update
         elif now - self._published_at >= HOGWILD_PUBLISH_SECONDS:
             self._publish()
         if now - self._reported_at >= self._config.report_every:
             self._report()
-        self._roster.check_links(self._config.link_timeout)
+        self._registry.check_links(self._config.link_timeout)
 
     def _outcome(self) -> events.Outcome | None:
         config = self._config
-        if self._ledger.reached(config.target_return):
+        if self._metrics.reached(config.target_return):
             return "target"
         if config.time_limit and self._live.seconds >= config.time_limit:
             return "time"
-        if config.steps and self._live.steps.total >= config.steps and not self.intake.batcher.ready:
+        if config.steps and self._live.steps.total >= config.steps and not self.dispatcher.batcher.ready:
             return "steps"
         return None
 
     def _report(self) -> None:
         self._reported_at = time.monotonic()
-        steps, seconds, hosts = self._live.steps.total, self._live.seconds, self._roster.hosts
-        metrics = {"steps": steps, "seconds": seconds, **self._ledger.report(steps)} | {
+        steps, seconds, hosts = self._live.steps.total, self._live.seconds, self._registry.hosts
+        metrics = {"steps": steps, "seconds": seconds, **self._metrics.report(steps)} | {
             "workers": sum(len(host.workers) for host in hosts),
             "updates": self._live.version.total,
             "learning_rate": self._config.learning_rate(steps, seconds),
@@ -169,7 +169,7 @@ class Learner:
 
     def _save(self) -> None:
         try:
-            path = self._archive.add(self._model.checkpoint(self._ledger.counters()))
+            path = self._archive.add(self._model.checkpoint(self._metrics.counters()))
         finally:
             self._saved_at = time.monotonic()
         log.debug("saved %s", path.name)
@@ -177,4 +177,4 @@ class Learner:
     def _snapshot(self) -> None:
         if self._config.eval_every and self._live.steps.total > self._snapshot_steps:
             self._snapshot_steps = self._live.steps.total
-            self._emit(events.Snapshot(self._model.checkpoint(self._ledger.counters())))
+            self._emit(events.Snapshot(self._model.checkpoint(self._metrics.counters())))

@@ -10,13 +10,13 @@ from a3c.data.rollout import Episode
 from a3c.learning.losses import Stats
 from a3c.storage.checkpoint import Counters
 
-Metrics = dict[str, float | None]
+MetricsLine = dict[str, float | None]
 WINDOW = 100
 MAX_INFO_SERIES = 64
 ALWAYS_REPORTED = ("entropy", "policy_loss", "value_loss", "total_loss", "lag_mean")
 
 
-class Ledger:
+class Metrics:
     def __init__(self, counters: Counters) -> None:
         self.dropped = 0
         self.busy_seconds = 0.0
@@ -26,7 +26,7 @@ class Ledger:
         self._info: dict[str, deque[float]] = {}
         self._sums: Stats = {}
         self._updates = 0
-        self._means: Metrics = dict.fromkeys(ALWAYS_REPORTED)  # kept through reports that saw no update
+        self._means: MetricsLine = dict.fromkeys(ALWAYS_REPORTED)  # kept through reports that saw no update
         self._marks = deque([(time.monotonic(), counters.steps, 0.0)], 5)
 
     def add_episodes(self, episodes: Iterable[Episode], count: int) -> None:
@@ -51,7 +51,7 @@ class Ledger:
             episodes=self._episodes, recent_returns=[*self._returns], recent_lengths=[*self._lengths]
         )
 
-    def report(self, steps: int) -> Metrics:
+    def report(self, steps: int) -> MetricsLine:
         """Losses are means since the last report; rates span the last five, as rollouts come in bursts."""
         for name, total in self._sums.items():
             self._means[name] = total / self._updates if math.isfinite(total) else None

@@ -16,7 +16,7 @@ from a3c.learning.losses import Stats
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.policies.normalize import merge, plausible
 from a3c.storage.checkpoint import Checkpoint, Counters
-from a3c.transport.shared_memory import LiveModel, ModelSize
+from a3c.transport.shared_memory import ModelSize, SharedModel
 
 
 class Update(NamedTuple):
@@ -27,7 +27,7 @@ class Update(NamedTuple):
 
 class Model:
     def __init__(
-        self, config: Config, spaces: Spaces, shared: LiveModel | None = None, ranks: int = 1
+        self, config: Config, spaces: Spaces, shared: SharedModel | None = None, ranks: int = 1
     ) -> None:
         self.config, self.spaces = config, spaces
         if ranks > 1:
@@ -36,7 +36,7 @@ class Model:
             choose_gpu()
         self.policy = NetworkPolicy(config, spaces, config.device)
         self.size = ModelSize.of(self.policy)
-        self.live = shared or LiveModel(config, self.size)
+        self.live = shared or SharedModel(config, self.size)
         self.rule = (ShardedImpala if ranks > 1 else build_rule)(config, self.policy, self.live.optimizer())
         self.statistics = self.policy.normalizer.statistics
 
@@ -73,9 +73,9 @@ class Model:
 
     def apply(self, update: Update) -> None:
         self.live.add(update.delta)
-        self.absorb(update.moments)
+        self.merge_statistics(update.moments)
 
-    def absorb(self, moments: Array) -> None:
+    def merge_statistics(self, moments: Array) -> None:
         if moments.shape == self.statistics.shape and plausible(merged := merge(self.statistics, moments)):
             self.statistics = merged
 

@@ -15,12 +15,12 @@ from a3c.errors import RunFailed, printable
 from a3c.learner import events
 from a3c.learner.intake.dispatch import settings_for_hosts
 from a3c.learner.intake.server import Peer, Server
-from a3c.learner.loop import Learner
+from a3c.learner.loop import LearnerLoop
 from a3c.learner.model import Model
-from a3c.storage.archive import Archive
+from a3c.storage.archive import CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint, Counters
 from a3c.transport import protocol
-from a3c.transport.shared_memory import LiveModel, Published
+from a3c.transport.shared_memory import PublishedWeights, SharedModel
 
 log = logging.getLogger(__name__)
 Emit = Callable[[events.Event], None]
@@ -31,14 +31,14 @@ TICK_SECONDS = 0.02
 class LocalActors:
     spaces: Spaces
     endpoint: str
-    published: Published
-    shared: LiveModel | None
+    published: PublishedWeights
+    shared: SharedModel | None
 
 
 @dataclass(frozen=True)
-class Brief:
+class LearnerSpec:
     config: Config
-    archive: Archive
+    archive: CheckpointArchive
     local: LocalActors | None
     initial: Checkpoint | None  # weights to start from, if the run has no checkpoint of its own
     secret: bytes = b""
@@ -49,16 +49,16 @@ class Brief:
 
 @contextmanager
 def open_learner(
-    brief: Brief, context: zmq.SyncContext, emit: Emit, stopping: Callable[[], bool]
-) -> Iterator[Learner | None]:
+    spec: LearnerSpec, context: zmq.SyncContext, emit: Emit, stopping: Callable[[], bool]
+) -> Iterator[LearnerLoop | None]:
     """Gives None if it was stopped, or ran out of time, before any worker showed it the spaces."""
-    config, local, archive = brief.config, brief.local, brief.archive
+    config, local, archive = spec.config, spec.local, spec.archive
     _, saved = archive.latest(set_aside=True) or (None, None)
-    start, counters = saved or brief.initial, saved.counters if saved else Counters()
+    start, counters = saved or spec.initial, saved.counters if saved else Counters()
     with closing(Server(context)) as server:
         if local:
             server.bind_local(local.endpoint)
-        port = server.listen(config.listen, brief.secret, brief.port) if config.listen else None
+        port = server.listen(config.listen, spec.secret, spec.port) if config.listen else None
         spaces, first = local.spaces if local else saved.spaces if saved else None, None
         if spaces is None:
             emit(events.Started(None, port))
@@ -67,28 +67,28 @@ def open_learner(
                 yield None
                 return
             spaces = first[1].spaces
-        model = Model(config, spaces, local.shared if local else None, brief.ranks)
+        model = Model(config, spaces, local.shared if local else None, spec.ranks)
         model.start(start, weights_only=not saved)
         if not first:
             emit(events.Started(counters.steps if saved else None, port))
         published = local.published if local else None
-        with closing(Learner(model, server, published, archive, counters, emit)) as learner:
+        with closing(LearnerLoop(model, server, published, archive, counters, emit)) as learner:
             if first:
-                learner.intake.handle(*first)
+                learner.dispatcher.handle(*first)
             yield learner
 
 
-def run_learner(brief: Brief, emit: Emit, stopping: Callable[[], bool]) -> None:
+def run_learner(spec: LearnerSpec, emit: Emit, stopping: Callable[[], bool]) -> None:
     """The body of the learner process."""
-    with zmq.Context() as context, open_learner(brief, context, emit, stopping) as learner:
+    with zmq.Context() as context, open_learner(spec, context, emit, stopping) as learner:
         if torch := sys.modules.get("torch"):
-            torch.set_num_threads(brief.threads)
+            torch.set_num_threads(spec.threads)
         if learner:
             try:
                 while not (outcome := "stopped" if stopping() else learner.tick(TICK_SECONDS)):
                     pass
             except RunFailed:
-                learner.rescue()
+                learner.save_before_failing()
                 raise
             learner.finish(outcome)
 

@@ -12,7 +12,7 @@ from a3c.learner.model import Model, Update
 INLINE_SECONDS = 0.02  # under this, passing the GIL back and forth costs more than the overlap gains
 
 
-class Finished(NamedTuple):
+class UpdateResult(NamedTuple):
     batch: Batch
     result: Update | NonFinite | None  # None where the batch held no valid step
     seconds: float
@@ -22,7 +22,7 @@ class Updater:
     def __init__(self, model: Model, wake: Callable[[], None]) -> None:
         self._model, self._wake = model, wake
         self._thread = ThreadPoolExecutor(1, "update")
-        self._running: Future[Finished] | None = None
+        self._running: Future[UpdateResult] | None = None
         self._last_seconds = float("inf")
 
     @property
@@ -37,7 +37,7 @@ class Updater:
             self._running = self._thread.submit(self._compute, batch, lr)
             self._running.add_done_callback(lambda _: self._wake())
 
-    def finished(self, *, wait: bool = False) -> Finished | None:
+    def finished(self, *, wait: bool = False) -> UpdateResult | None:
         if self._running is None or not (wait or self._running.done()):
             return None
         running, self._running = self._running, None
@@ -47,10 +47,10 @@ class Updater:
     def close(self) -> None:
         self._thread.shutdown()
 
-    def _compute(self, batch: Batch, lr: float) -> Finished:
+    def _compute(self, batch: Batch, lr: float) -> UpdateResult:
         began = time.monotonic()
         try:
             result = self._model.compute(batch.rollout, lr) if batch.rollout.steps else None
         except NonFinite as error:
-            return Finished(batch, error, time.monotonic() - began)
-        return Finished(batch, result, time.monotonic() - began)
+            return UpdateResult(batch, error, time.monotonic() - began)
+        return UpdateResult(batch, result, time.monotonic() - began)

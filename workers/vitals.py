@@ -23,7 +23,7 @@ class Stop(BaseException):
 class Vitals(ctypes.Structure):
     phase: int
     since: float
-    strikes: int
+    failures_in_a_row: int
     rollouts: int
     _fields_ = (
         ("phase", ctypes.c_int64),
@@ -35,7 +35,7 @@ class Vitals(ctypes.Structure):
         ("sent_steps", ctypes.c_int64),
         ("lost_episodes", ctypes.c_int64),
         ("open_episodes", ctypes.c_int64),  # what a sudden death would lose
-        ("strikes", ctypes.c_int64),
+        ("failures_in_a_row", ctypes.c_int64),
         ("streak_began", ctypes.c_double),
         ("steps_at_failure", ctypes.c_int64),
         ("stopping", ctypes.c_bool),
@@ -63,18 +63,18 @@ class Vitals(ctypes.Structure):
         self.sent_steps = self.steps
 
     def record_failure(self) -> None:
-        if self._recovered or not self.strikes:
-            self.strikes, self.streak_began = 0, time.monotonic()
-        self.strikes += 1
+        if self._recovered or not self.failures_in_a_row:
+            self.failures_in_a_row, self.streak_began = 0, time.monotonic()
+        self.failures_in_a_row += 1
         self.steps_at_failure = self.steps
 
     @property
     def back_off(self) -> float:
-        return min(0.05 * 2.0 ** min(self.strikes - 1, 10), 10.0)
+        return min(0.05 * 2.0 ** min(self.failures_in_a_row - 1, 10), 10.0)
 
-    def hopeless(self, patience: float) -> bool:
+    def keeps_failing(self, patience: float) -> bool:
         """An env that never worked gets a few tries; one that did may be waiting for a licence server."""
-        if self._recovered or self.strikes < 4:
+        if self._recovered or self.failures_in_a_row < 4:
             return False
         return bool(self.steps < HEALTHY_STEPS or time.monotonic() - self.streak_began > patience)
 

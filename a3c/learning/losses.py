@@ -28,7 +28,7 @@ class Transitions(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Replay:
+class EvaluatedRollout:
     """A rollout run through the current policy. Per-sample arrays have N = T * B rows, time-major."""
 
     observations: Arrays
@@ -40,7 +40,9 @@ class Replay:
     transitions: Transitions
 
 
-def replay(policy: NetworkPolicy, rollout: Rollout, config: Config, *, gradient: bool = True) -> Replay:
+def evaluate_rollout(
+    policy: NetworkPolicy, rollout: Rollout, config: Config, *, gradient: bool = True
+) -> EvaluatedRollout:
     grid, ends, valid = rollout.rewards.shape, rollout.ends, rollout.valid
     observations = {name: x[:-1].reshape(-1, *x.shape[2:]) for name, x in rollout.observations.items()}
     actions = rollout.actions.reshape(valid.size, -1)
@@ -55,15 +57,18 @@ def replay(policy: NetworkPolicy, rollout: Rollout, config: Config, *, gradient:
     # A void step gets an error of 0, so the step before it bootstraps from the last good observation.
     transitions = Transitions(np.where(valid, rewards, values), values, next_values, discounts, ends)
     log_rhos = evaluation.log_probs.reshape(grid) - rollout.log_probs
-    return Replay(observations, actions, memory, valid.ravel(), evaluation, log_rhos, transitions)
+    return EvaluatedRollout(observations, actions, memory, valid.ravel(), evaluation, log_rhos, transitions)
+
+
+replay = evaluate_rollout  # its public name
 
 
 def actor_critic_gradient(
-    seen: Replay, targets: Array, advantages: Array, config: Config
+    evaluated: EvaluatedRollout, targets: Array, advantages: Array, config: Config
 ) -> tuple[Array, Stats]:
     """The gradient of mean(-A log pi + value_weight (V - target)^2 - entropy_weight H)."""
-    log_probs, entropies, values, backward = seen.evaluation
-    weights = seen.valid / np.float32(np.count_nonzero(seen.valid) or 1)
+    log_probs, entropies, values, backward = evaluated.evaluation
+    weights = evaluated.valid / np.float32(np.count_nonzero(evaluated.valid) or 1)
     advantages, errors = advantages.ravel(), values - targets.ravel()
     gradient = backward(
         log_probs=-weights * advantages,
@@ -84,16 +89,22 @@ def loss_stats(
     return {name: float(value) for name, value in losses.items()}
 
 
-def off_policy_estimates(seen: Replay, config: Config) -> tuple[Array, Array, Array]:
+def off_policy_estimates(evaluated: EvaluatedRollout, config: Config) -> tuple[Array, Array, Array]:
     """Per-sample value targets, advantages and weights, for rules that reuse a batch that may lag.
 
     The ratio to the policy that acted goes into the weight alone, so that it counts once. At lag 0 the
     advantages are GAE's and every valid weight is 1.
     """
     lam = config.gae_lambda
-    targets, _ = vtrace(seen.log_rhos, *seen.transitions, rho_bar=config.rho_bar, c_bar=config.c_bar, lam=lam)
-    advantages = traced_advantages(targets, *seen.transitions, lam=lam)
-    return targets.ravel(), advantages.ravel(), np.exp(np.minimum(seen.log_rhos.ravel(), 0)) * seen.valid
+    targets, _ = vtrace(
+        evaluated.log_rhos, *evaluated.transitions, rho_bar=config.rho_bar, c_bar=config.c_bar, lam=lam
+    )
+    advantages = traced_advantages(targets, *evaluated.transitions, lam=lam)
+    return (
+        targets.ravel(),
+        advantages.ravel(),
+        np.exp(np.minimum(evaluated.log_rhos.ravel(), 0)) * evaluated.valid,
+    )
 
 
 def standardize(advantages: Array, weights: Array) -> Array:

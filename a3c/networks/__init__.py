@@ -6,8 +6,8 @@ from a3c import references
 from a3c.config.settings import Config
 from a3c.data.spaces import Spaces
 from a3c.errors import UsageError
-from a3c.networks.base import Head, Network
-from a3c.networks.numpy_mlp import AnalyticNetwork
+from a3c.networks.base import Network, OutputLayout
+from a3c.networks.numpy_mlp import NumpyNetwork
 from a3c.policies.distributions import Gaussian
 from a3c.policies.pixels import halved_leaf
 
@@ -19,7 +19,7 @@ def build_network(config: Config, spaces: Spaces, device: str = "cpu") -> Networ
     if config.asks_for_torch or spaces.has_images or device == "cuda":
         return build_torch_network(config, spaces, device)
     hidden = () if config.network == "linear" else config.hidden
-    return AnalyticNetwork(spaces.observations, _head(config, spaces), hidden, config.seed or 0)
+    return NumpyNetwork(spaces.observations, _head(config, spaces), hidden, config.seed or 0)
 
 
 def build_torch_network(config: Config, spaces: Spaces, device: str = "cpu") -> "TorchNetwork":
@@ -62,6 +62,6 @@ def _body_name(config: Config, spaces: Spaces) -> str:
     return config.network
 
 
-def _head(config: Config, spaces: Spaces) -> Head:
+def _head(config: Config, spaces: Spaces) -> OutputLayout:
     log_sigma = Gaussian.unbounded(config.initial_sigma)
-    return Head(sum(spaces.choices), spaces.continuous, config.sigma == "free", log_sigma)
+    return OutputLayout(sum(spaces.choices), spaces.continuous, config.sigma == "free", log_sigma)

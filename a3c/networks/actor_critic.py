@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from a3c.data.spaces import Leaf, channels_first
 from a3c.errors import UsageError
-from a3c.networks.base import POLICY_GAIN, VALUE_GAIN, Head
+from a3c.networks.base import POLICY_GAIN, VALUE_GAIN, OutputLayout
 
 
 class ActorCritic(nn.Module):
@@ -15,7 +15,7 @@ class ActorCritic(nn.Module):
         self,
         leaves: Sequence[Leaf],
         body: nn.Module,
-        head: Head,
+        head: OutputLayout,
         recurrent: str = "none",
         size: int = 128,
         *,

@@ -15,7 +15,7 @@ HIDDEN_GAIN, POLICY_GAIN, VALUE_GAIN = math.sqrt(2), 0.01, 1.0  # a small policy
 
 
 @dataclass(frozen=True)
-class Head:
+class OutputLayout:
     """The policy's outputs: logits, then the Gaussian's means, then its log sigmas."""
 
     logits: int

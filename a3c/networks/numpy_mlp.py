@@ -13,10 +13,10 @@ from a3c.networks.base import (
     POLICY_GAIN,
     VALUE_GAIN,
     Forward,
-    Head,
     KroneckerFactors,
     Memory,
     Network,
+    OutputLayout,
     with_ones,
 )
 from a3c.networks.layout import Layout
@@ -68,10 +68,12 @@ class Tower:
         return layers
 
 
-class AnalyticNetwork(Network):
+class NumpyNetwork(Network):
     """Separate policy and value towers, with the parameter names of the equivalent torch network."""
 
-    def __init__(self, leaves: Sequence[Leaf], head: Head, hidden: Sequence[int], seed: int = 0) -> None:
+    def __init__(
+        self, leaves: Sequence[Leaf], head: OutputLayout, hidden: Sequence[int], seed: int = 0
+    ) -> None:
         self._head = head
         self._units = head.outputs - head.free
         width = sum(math.prod(leaf.input_shape) for leaf in leaves)

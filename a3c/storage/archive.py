@@ -8,7 +8,7 @@ from a3c.storage.checkpoint import Checkpoint, DamagedCheckpoint
 log = logging.getLogger(__name__)
 
 
-class Archive:
+class CheckpointArchive:
     def __init__(self, run_directory: Path) -> None:
         self.folder = run_directory / "checkpoints"
         self.best = self.folder / "best.safetensors"

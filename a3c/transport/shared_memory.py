@@ -46,7 +46,7 @@ class SharedArray:
         self.array: Array = np.frombuffer(memory, dtype).reshape(shape)
 
 
-class Tally:
+class SharedCounter:
     """A counter with a cell per writer. The last cell is the learner's."""
 
     def __init__(self, writers: int) -> None:
@@ -64,7 +64,7 @@ class Tally:
         self.add(value - self.total)
 
 
-class LiveModel:
+class SharedModel:
     """What training writes to. Under A3C every actor does, at once, and a clone may be torn."""
 
     def __init__(self, config: Config, size: ModelSize, actors: int = 0) -> None:
@@ -72,7 +72,7 @@ class LiveModel:
         self._parameters = SharedArray(np.float32, size.parameters)
         self._optimizer_state = SharedArray(np.float32, self._kind.state_size(size.parameters))
         self._seconds = SharedArray(np.float64, 1)
-        self.steps, self.version = Tally(actors), Tally(actors)
+        self.steps, self.version = SharedCounter(actors), SharedCounter(actors)
 
     @property
     def parameters(self) -> Array:
@@ -95,7 +95,7 @@ class LiveModel:
         self.version.add(1, writer)
 
 
-class Published:
+class PublishedWeights:
     """A host's copy of the newest weights. One publisher fills the spare slot, then flips an index."""
 
     def __init__(self, size: ModelSize) -> None:

@@ -56,13 +56,13 @@ def evaluate(parser: Parser, words: Sequence[str]) -> None:
     arguments, settings = parser.read(words)
     from a3c.launch.tools.evaluation import summary_line
     from a3c.launch.tools.saved import evaluate_saved
-    from a3c.workers.acting.evaluator import MAX_STEPS, Trial
+    from a3c.workers.acting.evaluator import MAX_STEPS, EvaluationSpec
 
     episodes = arguments.episodes or (1 if arguments.video else 10)
-    trial = Trial(
+    spec = EvaluationSpec(
         episodes, arguments.seed, not arguments.sample, arguments.max_steps or MAX_STEPS, arguments.video
     )
-    results = evaluate_saved(arguments.source, trial, settings, arguments.workers)
+    results = evaluate_saved(arguments.source, spec, settings, arguments.workers)
     lines = [f"{results['checkpoint']} ({results['which']}, step {results['steps']:,})"]
     for index, (score, length) in enumerate(zip(results["returns"], results["lengths"], strict=True)):
         lines.append(f"episode {index}: return {score:g}, length {length}")

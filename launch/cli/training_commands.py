@@ -116,7 +116,7 @@ def launch(parser: Parser, words: Sequence[str]) -> None:
         settings, given.run_dir, given.config, given.learners, given.hosts, resume=given.resume
     )
     if given.engine == "slurm":
-        requests = slurm.Requests([*given.sbatch, *given.learner_sbatch], worker_options, given.setup)
+        requests = slurm.SbatchOptions([*given.sbatch, *given.learner_sbatch], worker_options, given.setup)
         slurm.launch(deployment, requests, dry_run=given.dry_run)
     else:
         ray.launch(deployment, ray.Placement(given.address, given.learner_gpus), dry_run=given.dry_run)

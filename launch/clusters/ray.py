@@ -17,7 +17,7 @@ from a3c.errors import RunFailed, UsageError, import_extra
 from a3c.launch.clusters.deployment import Deployment
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.runs.run_directory import RunDirectory
-from a3c.launch.runs.run_log import Journal
+from a3c.launch.runs.run_log import RunLog
 from a3c.transport.tokens import VARIABLE
 from a3c.workers import linux
 
@@ -27,10 +27,10 @@ STOP_SECONDS = 60
 LOST = -1000  # in place of an exit status, when the actor or its node went with the command
 
 
-class Runner:
+class CommandActor:
     """The Ray actor: one command, which dies with it. Ray alone may leave a subprocess behind."""
 
-    def whereabouts(self, marker: str) -> tuple[str, int, bool]:
+    def describe_node(self, marker: str) -> tuple[str, int, bool]:
         """This node's address, a free port on it, and whether it sees the marker file."""
         with socket.socket() as probe:
             probe.bind(("", 0))
@@ -62,7 +62,7 @@ class Job:
 
     def __init__(self, ray: Any, **placement: Any) -> None:
         self._ray = ray
-        self.actor = ray.remote(Runner).options(**placement).remote()
+        self.actor = ray.remote(CommandActor).options(**placement).remote()
         self.began = time.monotonic()
         self._asked: Any = None
 
@@ -118,7 +118,7 @@ class Driver:
                 self._stop(self._learners)
                 self._learners = []
             else:
-                self._tend_workers()
+                self._replace_workers()
             time.sleep(0.2)
 
     def close(self) -> None:
@@ -134,7 +134,7 @@ class Driver:
             Job(ray, num_cpus=0, num_gpus=gpus, scheduling_strategy="SPREAD" if rank else here)
             for rank in range(ranks)
         ]
-        asked = jobs[0].actor.whereabouts.remote(self._marker)
+        asked = jobs[0].actor.describe_node.remote(self._marker)
         while not ray.wait([asked], timeout=0.2)[0]:
             self._interrupts.check()
         try:
@@ -153,7 +153,7 @@ class Driver:
             )
         return jobs
 
-    def _tend_workers(self) -> None:
+    def _replace_workers(self) -> None:
         """Workers get the address and the token from here, so they need no shared disk."""
         if not self._directory.address.exists():
             return
@@ -206,7 +206,7 @@ def launch(deployment: Deployment, placement: Placement, *, dry_run: bool) -> No
     deployment.run_dir.mkdir(parents=True, exist_ok=True)
     with (
         contextlib.ExitStack() as stack,
-        Journal(),
+        RunLog(),
         Interrupts() as interrupts,
         tempfile.NamedTemporaryFile(prefix=".ray-", dir=deployment.run_dir) as marker,
     ):

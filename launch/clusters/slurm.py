@@ -84,7 +84,7 @@ export WORLD_SIZE=$SLURM_NTASKS MASTER_ADDR=$(hostname) MASTER_PORT=$((10000 + S
 
 
 @dataclass(frozen=True)
-class Requests:
+class SbatchOptions:
     """The user's sbatch options and set-up lines."""
 
     learner: Sequence[str]
@@ -92,16 +92,16 @@ class Requests:
     setup: Sequence[str]
 
 
-def scripts(deployment: Deployment, requests: Requests) -> dict[str, str]:
+def scripts(deployment: Deployment, options: SbatchOptions) -> dict[str, str]:
     name = f"a3c-{hashlib.sha256(bytes(deployment.run_dir)).hexdigest()[:8]}"
     workers, ranks = deployment.workers or WORKERS_PER_JOB, deployment.learners
     both = ["open-mode=append", "requeue", f"signal=B:USR1@{WARNING_SECONDS}"]
-    learner = [f"job-name={name}", "output=learner.log", f"ntasks={ranks}", *both, *requests.learner]
+    learner = [f"job-name={name}", "output=learner.log", f"ntasks={ranks}", *both, *options.learner]
     array = [f"job-name={name}-workers", "output=workers-%A-%a.log", f"array=1-{deployment.hosts or 1}"]
-    array += [f"cpus-per-task={workers}", *both, *requests.workers]
+    array += [f"cpus-per-task={workers}", *both, *options.workers]
     shared = {
         "folder": shlex.quote(str(Path.cwd())),
-        "setup": "".join(f"{line}\n" for line in requests.setup),
+        "setup": "".join(f"{line}\n" for line in options.setup),
     }
     command = _a3c(deployment.learner_words())
     worker_words = deployment.worker_words(str(deployment.run_dir), workers)
@@ -120,10 +120,10 @@ def scripts(deployment: Deployment, requests: Requests) -> dict[str, str]:
     }
 
 
-def launch(deployment: Deployment, requests: Requests, *, dry_run: bool) -> None:
+def launch(deployment: Deployment, options: SbatchOptions, *, dry_run: bool) -> None:
     if re.search(r"[%\\]", str(deployment.run_dir)):
         raise UsageError(f"Slurm would read the % or \\ in {deployment.run_dir} as a pattern; choose another")
-    folder, texts = deployment.run_dir / "slurm", scripts(deployment, requests)
+    folder, texts = deployment.run_dir / "slurm", scripts(deployment, options)
     if dry_run:
         print("\n".join(f"{text}\n# ---- end of {name} ----" for name, text in texts.items()))
         return

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from a3c.launch.processes.process import STOP_SIGNALS, Child, Note, Parent
-from a3c.workers.envs.instance import Site
+from a3c.launch.processes.process import STOP_SIGNALS, ChildProcess, LauncherPipe, LogEntry
+from a3c.workers.envs.instance import EnvSetup
 from a3c.workers.vitals import Phase, Stop, Vitals
 
 DUMP_SECONDS = 0.3
@@ -23,30 +23,30 @@ def new_vitals() -> Vitals:
     return vitals
 
 
-class Watched(Child):
+class EnvProcess(ChildProcess):
     """Runs `target(parent, vitals, *args)`."""
 
-    def __init__(self, site: Site, vitals: Vitals, target: Callable[..., None], *args: Any) -> None:
-        self.vitals, self._config = vitals, site.config
-        self._stack = site.scratch / f"{uuid.uuid4().hex}.stack"
-        self._sign_of_life, self._alive_at = (0.0, 0), time.monotonic()
+    def __init__(self, setup: EnvSetup, vitals: Vitals, target: Callable[..., None], *args: Any) -> None:
+        self.vitals, self._config = vitals, setup.config
+        self._stack = setup.scratch / f"{uuid.uuid4().hex}.stack"
+        self._last_progress, self._progress_at = (0.0, 0), time.monotonic()
         self._hang: str | None = None
         self._kill_at, self._stopped = float("inf"), False
         vitals.stopping, vitals.open_episodes, vitals.sent_steps = False, 0, vitals.steps
         vitals.enter(Phase.STARTING)
-        super().__init__(_run_watched, vitals, self._stack, target, args)
+        super().__init__(_run_env_process, vitals, self._stack, target, args)
 
     def stop(self) -> None:
         """Ask it to close its envs and end."""
         self.signal(signal.SIGTERM)
         if not self._stopped:
-            self._stopped, self._alive_at = True, time.monotonic()
+            self._stopped, self._progress_at = True, time.monotonic()
 
     def watch(self) -> None:
         """A hang is one env call that outlasts its limit. However slow, calls that return are left alone."""
         now, vitals, config = time.monotonic(), self.vitals, self._config
-        if (sign := (vitals.since, vitals.ticks)) != self._sign_of_life:
-            self._sign_of_life, self._alive_at = sign, now
+        if (sign := (vitals.since, vitals.ticks)) != self._last_progress:
+            self._last_progress, self._progress_at = sign, now
         limit, flag = {
             Phase.SIMULATOR: (config.env_timeout, "--env-timeout"),
             Phase.STARTING: (config.start_timeout, "--start-timeout"),
@@ -54,7 +54,7 @@ class Watched(Child):
         }.get(Phase.CLOSING if self._stopped else Phase(vitals.phase), (float("inf"), ""))
         if now >= self._kill_at:
             self.signal(signal.SIGKILL)
-        elif now - self._alive_at > limit and not self._hang:
+        elif now - self._progress_at > limit and not self._hang:
             self._hang, self._kill_at = f"hung for {limit:g} s ({flag}) and was killed", now + DUMP_SECONDS
             self.signal(signal.SIGUSR1)
 
@@ -62,15 +62,17 @@ class Watched(Child):
     def killed_from_outside(self) -> bool:
         return self.exit_code == -signal.SIGKILL and not (self._hang or self.failure)
 
-    def cause_of_death(self) -> Note:
+    def cause_of_death(self) -> LogEntry:
         cause, stack = super().cause_of_death(), ""
         with contextlib.suppress(OSError):
             stack = self._stack.read_text(errors="replace")
             self._stack.unlink()
-        return cause if self.failure else Note(logging.ERROR, self._hang or cause.text, stack)
+        return cause if self.failure else LogEntry(logging.ERROR, self._hang or cause.text, stack)
 
 
-def _run_watched(parent: Parent, vitals: Vitals, stack: Path, target: Callable[..., None], args: Any) -> None:
+def _run_env_process(
+    parent: LauncherPipe, vitals: Vitals, stack: Path, target: Callable[..., None], args: Any
+) -> None:
     def stop(*_: object) -> None:
         first, vitals.stopping = not vitals.stopping, True
         if first and vitals.phase != Phase.CLOSING:

@@ -21,7 +21,7 @@ from a3c.errors import RunFailed, UsageError
 from a3c.workers import linux
 
 log = logging.getLogger(__name__)
-AnyChild = TypeVar("AnyChild", bound="Child")
+AnyChild = TypeVar("AnyChild", bound="ChildProcess")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 PRELOADED = ["a3c.launch.training.probe", "gymnasium.wrappers", "numpy.random"]
 # Read as an interpreter starts: one maths thread, and no a3c/ folder of a clone shadowing the installed one.
@@ -38,7 +38,7 @@ STARTUP_VARIABLES = dict.fromkeys(
 
 
 @dataclass(frozen=True)
-class Note:
+class LogEntry:
     """A child's log record, or the exception that ended it."""
 
     level: int
@@ -50,7 +50,7 @@ class Note:
         return f"{self.text}\n{self.details}".strip()
 
 
-class Parent(logging.Handler):
+class LauncherPipe(logging.Handler):
     """A child's line to the launcher. Its log goes there too."""
 
     def __init__(self, connection: Connection) -> None:
@@ -65,10 +65,10 @@ class Parent(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         details = "".join(traceback.format_exception(*record.exc_info)) if record.exc_info else ""
-        self.send(Note(record.levelno, record.getMessage(), details))
+        self.send(LogEntry(record.levelno, record.getMessage(), details))
 
 
-class Child:
+class ChildProcess:
     """Runs `target(parent, *args)` once it is released."""
 
     def __init__(self, target: Callable[..., None], *args: Any) -> None:
@@ -79,7 +79,7 @@ class Child:
             self._process.start()
         self.pid: int = self._process.pid
         self.returned = False
-        self.failure: Note | None = None
+        self.failure: LogEntry | None = None
         self.exit_code: int | None = None
 
     def release(self) -> None:
@@ -103,7 +103,7 @@ class Child:
             ended = True
         for event in events:
             self.returned |= event is None
-            self.failure = event if isinstance(event, Note) and event.kind else self.failure
+            self.failure = event if isinstance(event, LogEntry) and event.kind else self.failure
         if ended or self.returned or self.failure:  # it need not wait for the threads that a simulator left
             self._reap()
         return [event for event in events if event is not None and event is not self.failure]
@@ -122,14 +122,14 @@ class Child:
         if self.exit_code is None:
             self._reap()
 
-    def cause_of_death(self) -> Note:
+    def cause_of_death(self) -> LogEntry:
         code = self.exit_code or 0
         text = (
             f"was killed by signal {-code} ({signal.strsignal(-code)})"
             if code < 0
             else f"exited with status {code}"
         )
-        return self.failure or Note(logging.ERROR, "was told to stop" if self.returned else text)
+        return self.failure or LogEntry(logging.ERROR, "was told to stop" if self.returned else text)
 
     def _reap(self) -> None:
         if not (self.returned or self.failure):
@@ -201,23 +201,23 @@ def _bootstrap(
     linux.keep_freed_memory()
     os.environ.clear()
     os.environ.update(environment)
-    parent = Parent(connection)
+    parent = LauncherPipe(connection)
     logger = logging.getLogger("a3c")
     logger.handlers, logger.propagate = [parent], False
     logger.setLevel(logging.DEBUG)
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: setattr(parent, "stopping", True))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-    last_word = None
+    failure = None
     try:
         target(parent, *args)
     except (UsageError, RunFailed) as error:
-        last_word = Note(
+        failure = LogEntry(
             logging.ERROR, str(error), kind=UsageError if isinstance(error, UsageError) else RunFailed
         )
     except Exception as error:
-        last_word = Note(logging.ERROR, f"raised {error!r}", traceback.format_exc(), Exception)
+        failure = LogEntry(logging.ERROR, f"raised {error!r}", traceback.format_exc(), Exception)
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, ValueError):
             stream.flush()
-    parent.send(last_word)
+    parent.send(failure)

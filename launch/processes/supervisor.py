@@ -7,34 +7,34 @@ from dataclasses import dataclass, field
 
 from a3c.errors import RunFailed, UsageError
 from a3c.launch.processes.entry_points import work
-from a3c.launch.processes.env_process import Watched, new_vitals
-from a3c.launch.processes.process import Child, Note, wait_for
+from a3c.launch.processes.env_process import EnvProcess, new_vitals
+from a3c.launch.processes.process import ChildProcess, LogEntry, wait_for
 from a3c.transport.protocol import MAX_ERROR_LENGTH, Health
 from a3c.workers.vitals import Phase, Vitals
-from a3c.workers.worker import Assignment
+from a3c.workers.worker import WorkerSpec
 
 log = logging.getLogger(__name__)
 MAX_CRASHES_BEFORE_A_ROLLOUT = 8
 
 
 @dataclass
-class Post:
+class WorkerSlot:
     """A worker's place, which outlasts the processes that fill it."""
 
     index: int
     vitals: Vitals = field(default_factory=new_vitals)
-    child: Watched | None = None
+    child: EnvProcess | None = None
     restarts: int = 0
     restart_at: float = 0.0
-    last_error: Note | None = None
+    last_error: LogEntry | None = None
     crashes: int = 0  # not counting kills from outside
 
-    def hopeless(self, patience: float) -> bool:
+    def keeps_failing(self, patience: float) -> bool:
         """An env may make good steps, and still never last for a whole rollout."""
         never_lasts = not self.vitals.rollouts and self.crashes >= MAX_CRASHES_BEFORE_A_ROLLOUT
-        return never_lasts or self.vitals.hopeless(patience)
+        return never_lasts or self.vitals.keeps_failing(patience)
 
-    def note(self, note: Note) -> None:
+    def note(self, note: LogEntry) -> None:
         if note.level >= logging.ERROR:
             self.last_error = note
         log.log(
@@ -62,70 +62,70 @@ class Post:
 
 class Supervisor:
     def __init__(self) -> None:
-        self.posts: list[Post] = []
+        self.slots: list[WorkerSlot] = []
 
     @property
-    def children(self) -> list[Watched]:
-        return [post.child for post in self.posts if post.child]
+    def children(self) -> list[EnvProcess]:
+        return [slot.child for slot in self.slots if slot.child]
 
-    def assign(self, assignment: Assignment) -> None:
-        self._assignment, self._config = assignment, assignment.site.config
-        self.posts = [Post(index) for index in range(self._config.workers or 0)]
+    def assign(self, worker_spec: WorkerSpec) -> None:
+        self._spec, self._config = worker_spec, worker_spec.setup.config
+        self.slots = [WorkerSlot(index) for index in range(self._config.workers or 0)]
 
-    def start(self, assignment: Assignment) -> None:
-        self.assign(assignment)
-        for post in self.posts:
-            post.child = self._spawn(post)
+    def start(self, worker_spec: WorkerSpec) -> None:
+        self.assign(worker_spec)
+        for slot in self.slots:
+            slot.child = self._spawn(slot)
         for child in self.children:  # only now, or the first workers would starve the start of the last
             child.release()
 
-    def poll(self, seconds: float = 0.0, also: Iterable[Child] = ()) -> None:
+    def poll(self, seconds: float = 0.0, also: Iterable[ChildProcess] = ()) -> None:
         """Waits up to `seconds` for news of the workers, or of the other children named."""
-        stirring = set(wait_for([*self.children, *also], seconds))
-        for post in self.posts:
-            if not (child := post.child):
+        with_news = set(wait_for([*self.children, *also], seconds))
+        for slot in self.slots:
+            if not (child := slot.child):
                 continue
-            if child in stirring:
-                self._hear(post, child)
+            if child in with_news:
+                self._read_events(slot, child)
             if child.exit_code is None:
                 child.watch()
-            elif time.monotonic() >= post.restart_at and child.kill():  # its simulators must be gone first
-                post.restarts += 1
-                post.child = self._spawn(post)
-                post.child.release()
+            elif time.monotonic() >= slot.restart_at and child.kill():  # its simulators must be gone first
+                slot.restarts += 1
+                slot.child = self._spawn(slot)
+                slot.child.release()
 
-    def check_hope(self) -> None:
+    def raise_if_all_failing(self) -> None:
         """A synchronous run needs every worker; any other goes on while one works."""
-        hopeless = [post for post in self.posts if post.hopeless(self._config.patience)]
-        if hopeless and (self._config.sync or len(hopeless) == len(self.posts)):
-            post = hopeless[0]
-            if post.child:  # its vitals may have run ahead of the note that gives the cause
-                self._hear(post, post.child)
+        keeps_failing = [slot for slot in self.slots if slot.keeps_failing(self._config.patience)]
+        if keeps_failing and (self._config.sync or len(keeps_failing) == len(self.slots)):
+            slot = keeps_failing[0]
+            if slot.child:  # its vitals may have run ahead of the note that gives the cause
+                self._read_events(slot, slot.child)
             raise RunFailed(
-                f"the env keeps failing; worker {post.index}: {post.last_error or 'no good step'}"
+                f"the env keeps failing; worker {slot.index}: {slot.last_error or 'no good step'}"
             )
 
     def health(self) -> list[Health]:
-        return [post.health() for post in self.posts]
+        return [slot.health() for slot in self.slots]
 
-    def _spawn(self, post: Post) -> Watched:
-        return Watched(self._assignment.site, post.vitals, work, self._assignment, post.index, post.restarts)
+    def _spawn(self, slot: WorkerSlot) -> EnvProcess:
+        return EnvProcess(self._spec.setup, slot.vitals, work, self._spec, slot.index, slot.restarts)
 
-    def _hear(self, post: Post, child: Watched) -> None:
+    def _read_events(self, slot: WorkerSlot, child: EnvProcess) -> None:
         for note in child.receive():
-            post.note(note)
-        if child.failure and child.failure.kind is UsageError and not post.vitals.steps:
+            slot.note(note)
+        if child.failure and child.failure.kind is UsageError and not slot.vitals.steps:
             raise UsageError(child.failure.text)  # no restart can mend that
         if child.exit_code is not None:
-            post.note(child.cause_of_death())
-            post.vitals.lost_episodes += post.vitals.open_episodes
-            post.crashes += not child.killed_from_outside
-            post.vitals.record_failure()
-            post.vitals.enter(Phase.WAITING)
-            post.restart_at = time.monotonic() + post.vitals.back_off
+            slot.note(child.cause_of_death())
+            slot.vitals.lost_episodes += slot.vitals.open_episodes
+            slot.crashes += not child.killed_from_outside
+            slot.vitals.record_failure()
+            slot.vitals.enter(Phase.WAITING)
+            slot.restart_at = time.monotonic() + slot.vitals.back_off
 
 
-def stop_all(children: list[Watched]) -> None:
+def stop_all(children: list[EnvProcess]) -> None:
     """Let each close its envs, within its limit. If this is interrupted, they are killed."""
     try:
         for child in children:
@@ -134,7 +134,7 @@ def stop_all(children: list[Watched]) -> None:
         while running := [child for child in children if child.exit_code is None]:
             for child in wait_for(running, 0.05):
                 for note in child.receive():
-                    if isinstance(note, Note) and note.level == logging.WARNING:
+                    if isinstance(note, LogEntry) and note.level == logging.WARNING:
                         log.warning("%s", note.text)
             for child in running:
                 child.watch()

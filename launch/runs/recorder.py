@@ -7,7 +7,7 @@ from typing import Any
 
 from a3c.storage.files import write_atomically
 from a3c.launch.runs.run_directory import RunDirectory
-from a3c.learner.metrics import Metrics
+from a3c.learner.metrics import MetricsLine
 
 log = logging.getLogger(__name__)
 EVENT_SECONDS = 10  # TensorBoard itself looks no more often
@@ -17,7 +17,7 @@ class Recorder:
     def __init__(self, directory: RunDirectory) -> None:
         self._directory = directory
         self._events = directory.path / f"events.out.tfevents.{time.time_ns()}"
-        self._unwritten: list[tuple[float, Metrics | int]] = []  # a number is a step that was rewound to
+        self._unwritten: list[tuple[float, MetricsLine | int]] = []  # a number is a step that was rewound to
         self._flushed_at = time.monotonic()
 
     def rewind(self, steps: int) -> None:
@@ -32,7 +32,7 @@ class Recorder:
             except OSError as error:
                 log.warning("metrics could not be written: %s", error)
 
-    def add(self, metrics: Metrics, status: dict[str, Any]) -> None:
+    def add(self, metrics: MetricsLine, status: dict[str, Any]) -> None:
         try:
             with self._directory.metrics.open("ab") as file:
                 file.write(_line(metrics))
@@ -77,6 +77,6 @@ class Recorder:
             log.warning("TensorBoard events could not be written: %s", error)
 
 
-def _line(metrics: Metrics) -> bytes:
+def _line(metrics: MetricsLine) -> bytes:
     rounded = {name: float(f"{x:.7g}") if isinstance(x, float) else x for name, x in metrics.items()}
     return json.dumps(rounded).encode() + b"\n"

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import a3c
-from a3c.storage.archive import Archive
+from a3c.storage.archive import CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint
 from a3c.storage.files import write_atomically
 from a3c.config.settings import Config
@@ -31,7 +31,7 @@ PACKAGES = ("numpy", "gymnasium", "torch", "pyzmq", "msgspec", "safetensors", "a
 class RunDirectory:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path).expanduser()
-        self.archive = Archive(self.path)
+        self.archive = CheckpointArchive(self.path)
         self.config = self.path / "config.toml"
         self.history = self.path / "run.json"
         self.metrics = self.path / "metrics.jsonl"
@@ -153,7 +153,7 @@ def find_checkpoint(path: Path | str) -> tuple[Path, Checkpoint]:
         return path, Checkpoint.load(path)
     if not path.is_dir():
         raise UsageError(f"{path} does not exist")
-    archive = Archive(path)
+    archive = CheckpointArchive(path)
     if found := archive.best_if_readable() or archive.latest():
         return found
     raise UsageError(f"{path} holds no checkpoint")

@@ -10,7 +10,7 @@ from typing import Self
 REMEMBERED = 1000
 
 
-class Journal(logging.Handler):
+class RunLog(logging.Handler):
     """A repeated warning shows at its 1st, 2nd, 4th, ... time and once a minute; its traceback once."""
 
     def __init__(self, *, quiet: bool = False) -> None:

@@ -16,21 +16,21 @@ from a3c.config.settings import Config
 from a3c.errors import RunFailed, UsageError
 from a3c.launch.cli.flags import as_flags
 from a3c.launch.processes import process
-from a3c.launch.processes.env_process import Watched, new_vitals
+from a3c.launch.processes.env_process import EnvProcess, new_vitals
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import scratch_folder
 from a3c.launch.processes.supervisor import stop_all
 from a3c.workers import linux
-from a3c.workers.envs.inspection import Findings, Inspection
-from a3c.workers.envs.instance import Instance, Site
+from a3c.workers.envs.inspection import Inspection, InspectionReport
+from a3c.workers.envs.instance import EnvInstance, EnvSetup
 from a3c.workers.vitals import Phase, Vitals
 
 SECONDS_PER_TRIAL = 10
 
 
 @dataclass
-class Outcome:
-    findings: Findings | None = None
+class CheckResult:
+    findings: InspectionReport | None = None
     problems: list[str] = field(default_factory=list)
 
 
@@ -38,9 +38,9 @@ def check(config: Config, steps: int, given: list[str]) -> None:
     """`given` names the settings that the suggested command must repeat."""
     process.warm_up(torch=False)
     with Interrupts() as interrupts, scratch_folder() as scratch:
-        site = Site(config, scratch)
-        [alone] = _try_at_once(site, 1, steps, interrupts.check)
-        pair = _try_at_once(site, 2, steps, interrupts.check) if alone.findings else []
+        setup = EnvSetup(config, scratch)
+        [alone] = _try_at_once(setup, 1, steps, interrupts.check)
+        pair = _try_at_once(setup, 2, steps, interrupts.check) if alone.findings else []
     rules = {problem.partition(", at step")[0] for problem in alone.problems}
     only_in_pairs = [p for one in pair for p in one.problems if p.partition(", at step")[0] not in rules]
     problems = alone.problems + [f"with two at once, {problem}" for problem in only_in_pairs[:1]]
@@ -62,10 +62,13 @@ def check(config: Config, steps: int, given: list[str]) -> None:
     print("no problems found")
 
 
-def _try_at_once(site: Site, count: int, steps: int, check_stop: Callable[[], None]) -> list[Outcome]:
+def _try_at_once(
+    setup: EnvSetup, count: int, steps: int, check_stop: Callable[[], None]
+) -> list[CheckResult]:
     may_close = multiprocessing.RawValue(ctypes.c_bool)  # holds each env open until all have been tried
     trials = {
-        Watched(site, new_vitals(), _inspect, site, i, steps, may_close): Outcome() for i in range(count)
+        EnvProcess(setup, new_vitals(), _inspect, setup, i, steps, may_close): CheckResult()
+        for i in range(count)
     }
     try:
         for child in trials:
@@ -74,7 +77,7 @@ def _try_at_once(site: Site, count: int, steps: int, check_stop: Callable[[], No
             process.wait_for(running, 0.05)
             check_stop()
             for child in running:
-                _hear(child, trials[child])
+                _read_events(child, trials[child])
                 child.watch()
             may_close.value = all(trials[child].findings or child.exit_code is not None for child in trials)
     finally:
@@ -82,24 +85,29 @@ def _try_at_once(site: Site, count: int, steps: int, check_stop: Callable[[], No
     return list(trials.values())
 
 
-def _hear(child: Watched, outcome: Outcome) -> None:
+def _read_events(child: EnvProcess, result: CheckResult) -> None:
     for event in child.receive():
-        if isinstance(event, Findings):
-            outcome.findings = event
-            outcome.problems += [f"{rule}, {case}" for rule, case in event.problems.items()]
+        if isinstance(event, InspectionReport):
+            result.findings = event
+            result.problems += [f"{rule}, {case}" for rule, case in event.problems.items()]
         else:
-            outcome.problems.append(str(event))
+            result.problems.append(str(event))
     if child.exit_code is not None and not child.returned:
         cause = child.cause_of_death()
         if cause.kind is UsageError and not child.vitals.ticks:  # it was never built: bad input
             raise UsageError(cause.text)
-        outcome.problems.append(cause.text if cause.kind is UsageError else f"the env {cause}")
+        result.problems.append(cause.text if cause.kind is UsageError else f"the env {cause}")
 
 
 def _inspect(
-    parent: process.Parent, vitals: Vitals, site: Site, index: int, steps: int, may_close: ctypes.c_bool
+    parent: process.LauncherPipe,
+    vitals: Vitals,
+    setup: EnvSetup,
+    index: int,
+    steps: int,
+    may_close: ctypes.c_bool,
 ) -> None:
-    with contextlib.closing(Instance(site, index, 1, seed=index)) as instance:
+    with contextlib.closing(EnvInstance(setup, index, 1, seed=index)) as instance:
         vitals.ticks += 1
         inspection = Inspection(instance, index, vitals)
         inspection.run(steps, SECONDS_PER_TRIAL)
@@ -119,7 +127,7 @@ def _inspect(
             os.kill(pid, signal.SIGKILL)
 
 
-def _describe(alone: Findings, pair: list[Findings]) -> list[str]:
+def _describe(alone: InspectionReport, pair: list[InspectionReport]) -> list[str]:
     spaces = alone.spaces
     lines = [
         f"observations: {'; '.join(map(str, spaces.observations))}",
@@ -138,7 +146,7 @@ def _times(seconds: list[float]) -> str:
     return f"median {statistics.median(seconds) * 1000:,.3f} ms, longest {max(seconds) * 1000:,.3f} ms"
 
 
-def _suggest(config: Config, findings: Findings, *, shareable: bool) -> list[str]:
+def _suggest(config: Config, findings: InspectionReport, *, shareable: bool) -> list[str]:
     step = statistics.median(findings.step_seconds)
     # An env that mostly waits leaves the core free; but its simulator may be using one, so stay modest.
     workers = linux.cores() * (4 if findings.cpu_share < 0.3 else 1) if shareable else 1

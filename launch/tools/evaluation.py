@@ -9,29 +9,31 @@ from contextlib import closing
 from typing import Any
 
 from a3c.errors import RunFailed, UsageError
-from a3c.launch.processes.env_process import Watched, new_vitals
-from a3c.launch.processes.process import Parent, wait_for
+from a3c.launch.processes.env_process import EnvProcess, new_vitals
+from a3c.launch.processes.process import LauncherPipe, wait_for
 from a3c.launch.processes.supervisor import stop_all
 from a3c.launch.runs.display import figure
-from a3c.storage.archive import Archive
+from a3c.storage.archive import CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint
-from a3c.workers.acting.evaluator import Played, Trial, play
-from a3c.workers.envs.instance import Site
+from a3c.workers.acting.evaluator import EpisodeResult, EvaluationSpec, play
+from a3c.workers.envs.instance import EnvSetup
 from a3c.workers.vitals import Vitals
 
 log = logging.getLogger(__name__)
 MAX_DEATHS_IN_A_ROW = 3
 
 
-class Evaluation:
-    def __init__(self, checkpoint: Checkpoint, site: Site, trial: Trial, workers: int = 1) -> None:
-        config = site.config
+class EvaluationJob:
+    def __init__(
+        self, checkpoint: Checkpoint, setup: EnvSetup, spec: EvaluationSpec, workers: int = 1
+    ) -> None:
+        config = setup.config
         config = dataclasses.replace(config, env_args=config.env_args | config.eval_env_args, serial=False)
-        render_mode = "rgb_array" if trial.video else None
-        self.checkpoint, self._trial = checkpoint, trial
-        self._site = dataclasses.replace(site, config=config, role="evaluation", render_mode=render_mode)
-        self._workers = min(workers, trial.episodes)
-        self._played: dict[int, Played] = {}
+        render_mode = "rgb_array" if spec.video else None
+        self.checkpoint, self._spec = checkpoint, spec
+        self._setup = dataclasses.replace(setup, config=config, role="evaluation", render_mode=render_mode)
+        self._workers = min(workers, spec.episodes)
+        self._played: dict[int, EpisodeResult] = {}
         self._deaths = 0
         self._children = {worker: self._start(worker) for worker in range(self._workers)}
 
@@ -40,7 +42,7 @@ class Evaluation:
         wait_for(self._children.values(), seconds)
         for worker, child in list(self._children.items()):
             for event in child.receive():
-                if isinstance(event, Played):
+                if isinstance(event, EpisodeResult):
                     self._played[event.index], self._deaths = event, 0
                 else:
                     log.warning("evaluation: %s", event.text, extra={"details": event.details})
@@ -50,7 +52,7 @@ class Evaluation:
                 del self._children[worker]
                 self._replace_if_unfinished(worker, child)
         return (
-            None if self._children else _summary([self._played[i] for i in sorted(self._played)], self._trial)
+            None if self._children else _summary([self._played[i] for i in sorted(self._played)], self._spec)
         )
 
     def wait(self, check_stop: Callable[[], None]) -> dict[str, Any]:
@@ -63,17 +65,17 @@ class Evaluation:
         stop_all(list(self._children.values()))
 
     def _remaining(self, worker: int) -> list[int]:
-        return [i for i in range(worker, self._trial.episodes, self._workers) if i not in self._played]
+        return [i for i in range(worker, self._spec.episodes, self._workers) if i not in self._played]
 
-    def _start(self, worker: int) -> Watched:
-        arguments = self.checkpoint, self._site, self._trial, worker, self._remaining(worker)
-        child = Watched(self._site, new_vitals(), _play, *arguments)
+    def _start(self, worker: int) -> EnvProcess:
+        arguments = self.checkpoint, self._setup, self._spec, worker, self._remaining(worker)
+        child = EnvProcess(self._setup, new_vitals(), _play, *arguments)
         child.release()
         return child
 
-    def _replace_if_unfinished(self, worker: int, child: Watched) -> None:
+    def _replace_if_unfinished(self, worker: int, child: EnvProcess) -> None:
         cause = child.cause_of_death()
-        if not self._remaining(worker) and not (child.failure and self._trial.video):
+        if not self._remaining(worker) and not (child.failure and self._spec.video):
             return
         if cause.kind is UsageError:
             raise UsageError(cause.text)
@@ -84,14 +86,14 @@ class Evaluation:
         self._children[worker] = self._start(worker)
 
 
-class BestKeeper:
+class PeriodicEvaluator:
     """Scores snapshots one at a time. If they come faster, only the newest waits."""
 
-    def __init__(self, site: Site, archive: Archive) -> None:
-        self._site, self._archive = site, archive
+    def __init__(self, setup: EnvSetup, archive: CheckpointArchive) -> None:
+        self._setup, self._archive = setup, archive
         best = archive.best_if_readable()
         self._best = best[1].counters.eval_return if best else None
-        self._running: Evaluation | None = None
+        self._running: EvaluationJob | None = None
         self._waiting: Checkpoint | None = None
         self.unreported: dict[str, float] = {}
 
@@ -99,10 +101,10 @@ class BestKeeper:
         self._waiting = checkpoint
 
     def poll(self) -> None:
-        config = self._site.config
+        config = self._setup.config
         if self._waiting and not self._running:
-            self._running = Evaluation(
-                self._waiting, self._site, Trial(config.eval_episodes, config.seed or 0)
+            self._running = EvaluationJob(
+                self._waiting, self._setup, EvaluationSpec(config.eval_episodes, config.seed or 0)
             )
             self._waiting = None
         if not self._running:
@@ -147,7 +149,7 @@ def summary_line(results: dict[str, Any]) -> str:
     )
 
 
-def _summary(played: list[Played], trial: Trial) -> dict[str, Any]:
+def _summary(played: list[EpisodeResult], spec: EvaluationSpec) -> dict[str, Any]:
     returns, lengths = [episode.score for episode in played], [episode.length for episode in played]
     return {
         "episodes": len(played),
@@ -157,21 +159,21 @@ def _summary(played: list[Played], trial: Trial) -> dict[str, Any]:
         "returns": returns,
         "lengths": lengths,
         "capped": sum(episode.capped for episode in played),
-        "max_steps": trial.max_steps,
-        "policy": "greedy" if trial.greedy else "sampled",
-        "seed": trial.seed,
+        "max_steps": spec.max_steps,
+        "policy": "greedy" if spec.greedy else "sampled",
+        "seed": spec.seed,
     }
 
 
 def _play(
-    parent: Parent,
+    parent: LauncherPipe,
     vitals: Vitals,
     checkpoint: Checkpoint,
-    site: Site,
-    trial: Trial,
+    setup: EnvSetup,
+    spec: EvaluationSpec,
     worker: int,
     indices: Sequence[int],
 ) -> None:
-    with closing(play(checkpoint, site, trial, worker, indices, vitals)) as episodes:
+    with closing(play(checkpoint, setup, spec, worker, indices, vitals)) as episodes:
         for episode in episodes:
             parent.send(episode)

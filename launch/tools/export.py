@@ -23,7 +23,7 @@ from a3c.storage.files import write_atomically
 STATE = "recurrent_state"
 
 
-class Deployed(nn.Module):
+class ExportedPolicy(nn.Module):
     """`Agent.act` in torch. An analytic network's weights fit its torch twin name for name."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
@@ -79,7 +79,7 @@ class Deployed(nn.Module):
 def export(checkpoint: Checkpoint, path: Path) -> list[str]:
     """Returns a line about each input and output of the file."""
     import_extra("onnxscript", "export")
-    module = Deployed(checkpoint).eval()
+    module = ExportedPolicy(checkpoint).eval()
     outputs = [f"{name}_out" if name in module.examples else name for name in module.outputs]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):

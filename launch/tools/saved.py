@@ -11,11 +11,11 @@ from a3c.launch.processes import process
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import scratch_folder
 from a3c.launch.runs.run_directory import find_checkpoint
-from a3c.launch.runs.run_log import Journal
-from a3c.launch.tools.evaluation import Evaluation
+from a3c.launch.runs.run_log import RunLog
+from a3c.launch.tools.evaluation import EvaluationJob
 from a3c.storage.checkpoint import Checkpoint
-from a3c.workers.acting.evaluator import Trial
-from a3c.workers.envs.instance import Site
+from a3c.workers.acting.evaluator import EvaluationSpec
+from a3c.workers.envs.instance import EnvSetup
 
 
 def open_saved(source: Path, own: Mapping[str, Any], *, needs: Collection[str]) -> tuple[Path, Checkpoint]:
@@ -30,15 +30,19 @@ def open_saved(source: Path, own: Mapping[str, Any], *, needs: Collection[str]) 
 
 
 def evaluate_saved(
-    source: Path, trial: Trial, own: Mapping[str, Any], workers: int = 1, pickled_factory: bytes | None = None
+    source: Path,
+    spec: EvaluationSpec,
+    own: Mapping[str, Any],
+    workers: int = 1,
+    pickled_factory: bytes | None = None,
 ) -> dict[str, Any]:
-    if trial.video:
-        _check_video(trial.video, workers)
-    with Journal(quiet=True), Interrupts() as interrupts, scratch_folder() as scratch:
+    if spec.video:
+        _check_video(spec.video, workers)
+    with RunLog(quiet=True), Interrupts() as interrupts, scratch_folder() as scratch:
         path, checkpoint = open_saved(source, own, needs=("env", "wrappers", "model"))
         process.warm_up(torch=checkpoint.config.asks_for_torch or checkpoint.spaces.has_images)
-        site = Site(checkpoint.config, scratch, pickled_factory)
-        results = Evaluation(checkpoint, site, trial, workers).wait(interrupts.check)
+        setup = EnvSetup(checkpoint.config, scratch, pickled_factory)
+        results = EvaluationJob(checkpoint, setup, spec, workers).wait(interrupts.check)
     return results | {
         "checkpoint": str(path),
         "which": which(source, path),

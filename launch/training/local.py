@@ -11,38 +11,40 @@ from a3c.errors import RunFailed, UsageError
 from a3c.launch.processes.entry_points import learn
 from a3c.launch.processes.env_process import new_vitals
 from a3c.launch.processes.interrupts import Interrupts
-from a3c.launch.processes.process import Child, Note, wait_for
+from a3c.launch.processes.process import ChildProcess, LogEntry, wait_for
 from a3c.launch.processes.scratch import actor_endpoint
 from a3c.launch.processes.supervisor import Supervisor, stop_all
 from a3c.launch.training.monitor import Monitor
-from a3c.launch.training.probe import Survey, probe, survey
-from a3c.learner.startup import Brief, LocalActors, open_learner
-from a3c.transport.shared_memory import LiveModel, Published
-from a3c.workers.envs.instance import Site
+from a3c.launch.training.probe import EnvInfo, describe_env, probe
+from a3c.learner.startup import LearnerSpec, LocalActors, open_learner
+from a3c.transport.shared_memory import PublishedWeights, SharedModel
+from a3c.workers.envs.instance import EnvSetup
 from a3c.workers.vitals import Phase
-from a3c.workers.worker import Assignment, open_worker
+from a3c.workers.worker import WorkerSpec, open_worker
 
 log = logging.getLogger(__name__)
 MAX_DEATHS_PER_CHECKPOINT = 5
 
 
-def run_in_processes(site: Site, brief: Brief, stream: int, monitor: Monitor, interrupts: Interrupts) -> None:
+def run_in_processes(
+    setup: EnvSetup, spec: LearnerSpec, stream: int, monitor: Monitor, interrupts: Interrupts
+) -> None:
     supervisor = Supervisor()
-    if site.config.workers:
-        found = probe(site, interrupts.check)
-        brief, assignment = _wire(site, brief, found, actor_endpoint(site.scratch), stream)
-    learner = LearnerProcess(brief, monitor)
+    if setup.config.workers:
+        found = probe(setup, interrupts.check)
+        spec, worker_spec = _connect_specs(setup, spec, found, actor_endpoint(setup.scratch), stream)
+    learner = LearnerProcess(spec, monitor)
     try:
-        if site.config.workers:
-            supervisor.start(assignment)
+        if setup.config.workers:
+            supervisor.start(worker_spec)
         monitor.local_health = supervisor.health
         while not (monitor.outcome or monitor.wants_stop or interrupts.received):
             supervisor.poll(0.05, also=[learner.child])
             learner.poll(restart=not interrupts.received)
-            monitor.keeper.poll()
-            has_remote_workers = monitor.metrics.get("workers", 0) > len(supervisor.posts)
-            if site.config.sync or not has_remote_workers:
-                supervisor.check_hope()
+            monitor.evaluator.poll()
+            has_remote_workers = monitor.metrics.get("workers", 0) > len(supervisor.slots)
+            if setup.config.sync or not has_remote_workers:
+                supervisor.raise_if_all_failing()
     finally:
         with contextlib.ExitStack() as stack:
             for child in (learner.child, *supervisor.children):
@@ -57,45 +59,51 @@ def run_in_processes(site: Site, brief: Brief, stream: int, monitor: Monitor, in
                     stop_all([] if interrupts.forced else supervisor.children)
 
 
-def run_serially(site: Site, brief: Brief, stream: int, monitor: Monitor, interrupts: Interrupts) -> None:
+def run_serially(
+    setup: EnvSetup, spec: LearnerSpec, stream: int, monitor: Monitor, interrupts: Interrupts
+) -> None:
     """No timeouts or restarts, so a breakpoint can stand anywhere and an env's exception comes through."""
-    brief, assignment = _wire(site, brief, survey(site, new_vitals()), "inproc://learner", stream)
+    spec, worker_spec = _connect_specs(
+        setup, spec, describe_env(setup, new_vitals()), "inproc://learner", stream
+    )
     supervisor = Supervisor()
-    supervisor.assign(assignment)
+    supervisor.assign(worker_spec)
     monitor.local_health = supervisor.health
     with contextlib.ExitStack() as stack:
         context = stack.enter_context(zmq.Context())
-        learner = stack.enter_context(open_learner(brief, context, monitor.handle, lambda: False))
+        learner = stack.enter_context(open_learner(spec, context, monitor.handle, lambda: False))
         assert learner, "it has local actors, so it waits for no one"
-        posts = supervisor.posts
-        workers = [stack.enter_context(open_worker(assignment, p.index, 0, p.vitals, context)) for p in posts]
+        slots = supervisor.slots
+        workers = [
+            stack.enter_context(open_worker(worker_spec, p.index, 0, p.vitals, context)) for p in slots
+        ]
         try:
             while not monitor.outcome:
-                for post, worker in zip(posts, workers, strict=True):
+                for slot, worker in zip(slots, workers, strict=True):
                     worker.step(wait=False)
-                    post.vitals.enter(Phase.WAITING)
+                    slot.vitals.enter(Phase.WAITING)
                     stop = monitor.wants_stop or interrupts.received
                     if outcome := "stopped" if stop else learner.tick(0):
                         learner.finish(outcome)
                         break
-                monitor.keeper.poll()
-                supervisor.check_hope()
+                monitor.evaluator.poll()
+                supervisor.raise_if_all_failing()
         except Exception:
-            learner.rescue()
+            learner.save_before_failing()
             raise
 
 
 class LearnerProcess:
     """Restarts a learner that dies. The new one takes the last checkpoint, and the workers carry on."""
 
-    def __init__(self, brief: Brief, monitor: Monitor) -> None:
-        self._brief, self._monitor = brief, monitor
+    def __init__(self, spec: LearnerSpec, monitor: Monitor) -> None:
+        self._spec, self._monitor = spec, monitor
         self._deaths, self._newest_at_death = 0, ""
         self._start()
 
     def poll(self, *, restart: bool) -> None:
         for event in self.child.receive():
-            if isinstance(event, Note):
+            if isinstance(event, LogEntry):
                 log.log(event.level, "%s", event.text, extra={"details": event.details})
             else:
                 self._monitor.handle(event)
@@ -105,9 +113,9 @@ class LearnerProcess:
         cause = self.child.cause_of_death()
         if cause.kind in (UsageError, RunFailed):
             raise cause.kind(cause.text)
-        newest = str(self._brief.archive.newest_first()[:1])
+        newest = str(self._spec.archive.newest_first()[:1])
         self._deaths, self._newest_at_death = 1 + self._deaths * (newest == self._newest_at_death), newest
-        alone = self._brief.ranks == 1  # several ranks restart together, by whatever started them
+        alone = self._spec.ranks == 1  # several ranks restart together, by whatever started them
         if not (restart and alone and self._monitor.started) or self._deaths >= MAX_DEATHS_PER_CHECKPOINT:
             raise RunFailed(f"the learner {cause}")
         log.warning(
@@ -124,13 +132,15 @@ class LearnerProcess:
             self.poll(restart=False)
 
     def _start(self) -> None:
-        self.child = Child(learn, dataclasses.replace(self._brief, port=self._monitor.port))
+        self.child = ChildProcess(learn, dataclasses.replace(self._spec, port=self._monitor.port))
         self._monitor.learner_pid = self.child.pid
         self.child.release()
 
 
-def _wire(site: Site, brief: Brief, found: Survey, endpoint: str, stream: int) -> tuple[Brief, Assignment]:
-    config, published = site.config, Published(found.size)
-    shared = LiveModel(config, found.size, config.workers or 0) if config.algo == "a3c" else None
-    brief = dataclasses.replace(brief, local=LocalActors(found.spaces, endpoint, published, shared))
-    return brief, Assignment(site, found.spaces, endpoint, published, stream, shared)
+def _connect_specs(
+    setup: EnvSetup, spec: LearnerSpec, found: EnvInfo, endpoint: str, stream: int
+) -> tuple[LearnerSpec, WorkerSpec]:
+    config, published = setup.config, PublishedWeights(found.size)
+    shared = SharedModel(config, found.size, config.workers or 0) if config.algo == "a3c" else None
+    spec = dataclasses.replace(spec, local=LocalActors(found.spaces, endpoint, published, shared))
+    return spec, WorkerSpec(setup, found.spaces, endpoint, published, stream, shared)

@@ -14,13 +14,13 @@ from a3c.errors import RunFailed
 from a3c.launch.runs.display import duration, figure
 from a3c.launch.runs.recorder import Recorder
 from a3c.launch.runs.run_directory import RunDirectory
-from a3c.launch.runs.run_log import Journal
+from a3c.launch.runs.run_log import RunLog
 from a3c.launch.runs.status import Status, StatusBoard
-from a3c.launch.tools.evaluation import BestKeeper
+from a3c.launch.tools.evaluation import PeriodicEvaluator
 from a3c.learner import events
 from a3c.transport.protocol import Health
 from a3c.transport.tokens import VARIABLE, Token
-from a3c.workers.envs.instance import Site
+from a3c.workers.envs.instance import EnvSetup
 
 log = logging.getLogger(__name__)
 Callback = Callable[[dict[str, Any]], object]
@@ -35,16 +35,16 @@ ENDINGS = {
 class Monitor:
     def __init__(
         self,
-        site: Site,
+        setup: EnvSetup,
         directory: RunDirectory,
-        journal: Journal,
+        run_log: RunLog,
         show: Callable[[Status], None],
         callback: Callback | None,
     ) -> None:
-        self._config, self._directory, self._journal = site.config, directory, journal
+        self._config, self._directory, self._run_log = setup.config, directory, run_log
         self._show, self._callback = show, callback
         self._recorder, self._board = Recorder(directory), StatusBoard()
-        self.keeper = BestKeeper(site, directory.archive)
+        self.evaluator = PeriodicEvaluator(setup, directory.archive)
         self.secret, self.port = directory.secret(), directory.last_port()
         self.started = self.wants_stop = False
         self.outcome: events.Outcome | None = None
@@ -63,9 +63,9 @@ class Monitor:
                 except OSError as error:
                     raise RunFailed(f"cannot write to {self._directory.path}: {error}") from error
             case events.Report():
-                self._report(dataclasses.replace(event, metrics=event.metrics | self.keeper.unreported))
+                self._report(dataclasses.replace(event, metrics=event.metrics | self.evaluator.unreported))
             case events.Snapshot():
-                self.keeper.offer(event.checkpoint)
+                self.evaluator.offer(event.checkpoint)
             case events.Done():
                 self.outcome = event.outcome
 
@@ -73,8 +73,8 @@ class Monitor:
         if not self.started:
             return
         state = "failed" if failed else "finished" if self.outcome not in (None, "stopped") else "stopped"
-        if self.keeper.unreported:
-            metrics = self.metrics | self.keeper.unreported
+        if self.evaluator.unreported:
+            metrics = self.metrics | self.evaluator.unreported
             self._recorder.add(metrics, self._board.note(metrics=metrics))
         self._recorder.flush_events()
         self._recorder.set_status(self._board.note(state=state))
@@ -113,7 +113,7 @@ class Monitor:
         self._recorder.rewind(started.steps or 0)
         if not self.started:
             directory.record_start(config, started.steps or 0)
-            self._journal.write_to(directory.log)
+            self._run_log.write_to(directory.log)
             log.info(
                 "Training %s with %s, preset %s, seed %d, in %s",
                 *(config.env, config.algo, config.preset, config.seed, directory.path),
@@ -139,7 +139,7 @@ class Monitor:
             print(f"or any machine:\n  {VARIABLE}={Token.of(self.secret).text()} {command}")
 
     def _report(self, report: events.Report) -> None:
-        self.keeper.unreported = {}
+        self.evaluator.unreported = {}
         status = self._board.update(report, self.local_health())
         self._recorder.add(report.metrics, status)
         self._show(status)

@@ -9,14 +9,14 @@ import numpy as np
 
 from a3c.data.spaces import Spaces
 from a3c.errors import RunFailed, UsageError
-from a3c.launch.processes.env_process import Watched, new_vitals
-from a3c.launch.processes.process import Parent, wait_for
+from a3c.launch.processes.env_process import EnvProcess, new_vitals
+from a3c.launch.processes.process import LauncherPipe, wait_for
 from a3c.launch.processes.supervisor import stop_all
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.transport import protocol
 from a3c.transport.shared_memory import ModelSize
-from a3c.workers.envs.adapters import open_simulators
-from a3c.workers.envs.instance import Site
+from a3c.workers.envs.adapters import open_envs
+from a3c.workers.envs.instance import EnvSetup
 from a3c.workers.vitals import Vitals
 
 log = logging.getLogger(__name__)
@@ -24,16 +24,16 @@ TRIES = 3
 
 
 @dataclass(frozen=True)
-class Survey:
+class EnvInfo:
     spaces: Spaces
     size: ModelSize
     network: str
 
 
-def survey(site: Site, vitals: Vitals) -> Survey:
-    config = site.config
-    with open_simulators(site, 1, 0, np.random.default_rng(config.seed), vitals) as simulators:
-        spaces = simulators.spaces
+def describe_env(setup: EnvSetup, vitals: Vitals) -> EnvInfo:
+    config = setup.config
+    with open_envs(setup, 1, 0, np.random.default_rng(config.seed), vitals) as envs:
+        spaces = envs.spaces
     step_bytes = sum(array.nbytes for array in spaces.allocate(1).values()) + 4 * spaces.action_size + 16
     if (size := (config.rollout + 1) * config.envs_per_worker * step_bytes) > protocol.MAX_PAYLOAD_BYTES // 2:
         raise UsageError(
@@ -41,13 +41,13 @@ def survey(site: Site, vitals: Vitals) -> Survey:
             "lower --rollout or --envs-per-worker"
         )
     policy = NetworkPolicy(config, spaces)
-    return Survey(spaces, ModelSize.of(policy), str(policy.layout))
+    return EnvInfo(spaces, ModelSize.of(policy), str(policy.layout))
 
 
-def probe(site: Site, check_stop: Callable[[], None]) -> Survey:
-    """`survey` in a process of its own, which is gone, simulators and all, before any worker starts."""
+def probe(setup: EnvSetup, check_stop: Callable[[], None]) -> EnvInfo:
+    """`describe_env` in a process of its own, which is gone, simulators and all, before any worker starts."""
     for tries_left in reversed(range(TRIES)):
-        child, heard = Watched(site, new_vitals(), _survey, site), []
+        child, heard = EnvProcess(setup, new_vitals(), _send_description, setup), []
         try:
             child.release()
             while child.exit_code is None:
@@ -59,7 +59,7 @@ def probe(site: Site, check_stop: Callable[[], None]) -> Survey:
             stop_all([child])
         while not child.kill():
             time.sleep(0.01)
-        if found := next((event for event in heard if isinstance(event, Survey)), None):
+        if found := next((event for event in heard if isinstance(event, EnvInfo)), None):
             return found
         cause = child.cause_of_death()
         if cause.kind is UsageError:
@@ -69,5 +69,5 @@ def probe(site: Site, check_stop: Callable[[], None]) -> Survey:
     raise RunFailed(f"starting the env {cause}")
 
 
-def _survey(parent: Parent, vitals: Vitals, site: Site) -> None:
-    parent.send(survey(site, vitals))
+def _send_description(parent: LauncherPipe, vitals: Vitals, setup: EnvSetup) -> None:
+    parent.send(describe_env(setup, vitals))

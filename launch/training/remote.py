@@ -22,15 +22,15 @@ from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import actor_endpoint, scratch_folder
 from a3c.launch.processes.supervisor import Supervisor, stop_all
 from a3c.launch.runs.run_directory import RunDirectory
-from a3c.launch.runs.run_log import Journal
-from a3c.launch.training.probe import Survey, probe
+from a3c.launch.runs.run_log import RunLog
+from a3c.launch.training.probe import EnvInfo, probe
 from a3c.transport import protocol
 from a3c.transport.tokens import VARIABLE, Token
 from a3c.workers import linux
-from a3c.workers.envs.instance import Site
-from a3c.workers.transport.connection import Connection, HandshakeFailed, LinkLost
-from a3c.workers.transport.relay import Link
-from a3c.workers.worker import Assignment
+from a3c.workers.envs.instance import EnvSetup
+from a3c.workers.transport.connection import ConnectionLost, HandshakeFailed, LearnerConnection
+from a3c.workers.transport.relay import Relay
+from a3c.workers.worker import WorkerSpec
 
 log = logging.getLogger(__name__)
 REDIAL_SECONDS = 0.5
@@ -42,7 +42,7 @@ class RunOver(Exception):
     pass
 
 
-class Directions:
+class LearnerAddress:
     """Where the learner is and how to get in: fixed, or read from a run directory at each attempt."""
 
     def __init__(self, connect: str, token_file: Path | None) -> None:
@@ -75,14 +75,14 @@ class Directions:
         except PermissionError as error:
             raise UsageError(f"cannot read the token: {error}") from error
         except OSError as error:
-            raise LinkLost(f"no learner has listened from {directory.path} yet") from error
+            raise ConnectionLost(f"no learner has listened from {directory.path} yet") from error
 
 
 @dataclass(frozen=True)
-class Prepared:
-    site: Site
-    survey: Survey
-    link: Link
+class HostSetup:
+    setup: EnvSetup
+    describe_env: EnvInfo
+    relay: Relay
 
 
 class RemoteHost:
@@ -98,22 +98,22 @@ class RemoteHost:
         self._context, self._interrupts = context, interrupts
         self._host_id = 1 + secrets.randbits(62)
         self._supervisor = Supervisor()
-        self._prepared: Prepared | None = None
+        self._prepared: HostSetup | None = None
         self._timeout = Config.link_timeout
         self._lost_since = time.monotonic()
 
-    def run(self, directions: Directions, wait: float | None) -> None:
+    def run(self, learner_address: LearnerAddress, wait: float | None) -> None:
         failed_handshakes, last_reason = 0, ""
         while True:
             try:
-                self._visit(*directions.locate())
+                self._connect_and_work(*learner_address.locate())
             except RunOver:
                 log.info("The run has finished")
                 return
-            except LinkLost as lost:
+            except ConnectionLost as lost:
                 failed_handshakes = failed_handshakes + 1 if isinstance(lost, HandshakeFailed) else 0
                 # Once in, a refusal means that another run has taken the port, and ours may yet come back.
-                if failed_handshakes >= FAILED_HANDSHAKES_THAT_MEAN_NO and not self._supervisor.posts:
+                if failed_handshakes >= FAILED_HANDSHAKES_THAT_MEAN_NO and not self._supervisor.slots:
                     raise UsageError(f"refused by the learner: {lost}") from lost
                 if wait is not None and time.monotonic() - self._lost_since > wait:
                     raise RunFailed(f"no learner for {wait:g} s: {lost}") from lost
@@ -125,16 +125,16 @@ class RemoteHost:
 
     def close(self) -> None:
         if self._prepared:
-            self._prepared.link.close()
+            self._prepared.relay.close()
         for child in self._supervisor.children if self._interrupts.forced else ():
             child.close()
         stop_all(self._supervisor.children)
 
-    def _visit(self, address: str, token: Token) -> None:
-        connection, linger_ms = Connection(self._context, address, token, self._timeout), 0
+    def _connect_and_work(self, address: str, token: Token) -> None:
+        connection, linger_ms = LearnerConnection(self._context, address, token, self._timeout), 0
         try:
-            self._work_through(connection, address)
-        except LinkLost:
+            self._join_and_relay(connection, address)
+        except ConnectionLost:
             raise
         except BaseException as error:
             reason = str(error).partition("\n")[0][: protocol.MAX_ERROR_LENGTH]
@@ -144,48 +144,48 @@ class RemoteHost:
         finally:
             connection.close(linger_ms)
 
-    def _work_through(self, connection: Connection, address: str) -> None:
+    def _join_and_relay(self, connection: LearnerConnection, address: str) -> None:
         offered = self._ask(connection, protocol.Hello(), protocol.Settings).settings
         config = own_config(offered, self._own)
         connection.timeout = self._timeout = config.link_timeout
-        if self._prepared and _env_settings(config) != _env_settings(self._prepared.site.config):
+        if self._prepared and _env_settings(config) != _env_settings(self._prepared.setup.config):
             log.info("The run's env settings have changed, so the simulators start anew")
             self.close()
             self._prepared, self._supervisor = None, Supervisor()
         prepared = self._prepared = self._prepared or self._prepare(config)
-        site, found, link = prepared.site, prepared.survey, prepared.link
-        join = protocol.Join(self._name, self._host_id, site.config.workers or 1, found.spaces, found.network)
+        setup, info, relay = prepared.setup, prepared.describe_env, prepared.relay
+        join = protocol.Join(self._name, self._host_id, setup.config.workers or 1, info.spaces, info.network)
         welcome = self._ask(connection, join, protocol.Weights)
-        log.info("Joined %s with %d workers on %s", address, join.workers, site.config.env)
-        if not self._supervisor.posts:
+        log.info("Joined %s with %d workers on %s", address, join.workers, setup.config.env)
+        if not self._supervisor.slots:
             endpoint = actor_endpoint(self._scratch)
             self._supervisor.start(
-                Assignment(site, found.spaces, endpoint, link.published, self._host_id, remote=True)
+                WorkerSpec(setup, info.spaces, endpoint, relay.published, self._host_id, remote=True)
             )
         try:
-            link.relay(connection, welcome, self._idle, self._supervisor.health)
+            relay.relay(connection, welcome, self._idle, self._supervisor.health)
         finally:
             self._lost_since = time.monotonic()
         raise RunOver
 
-    def _ask(self, connection: Connection, question: protocol.Upward, expected: type[T]) -> T:
+    def _ask(self, connection: LearnerConnection, question: protocol.Upward, expected: type[T]) -> T:
         reply = connection.request(question, self._idle)
         if isinstance(reply, protocol.Finished):
             raise RunOver
         if not isinstance(reply, expected):
-            raise LinkLost(f"the learner answered with {type(reply).__name__}")
+            raise ConnectionLost(f"the learner answered with {type(reply).__name__}")
         return reply
 
-    def _prepare(self, config: Config) -> Prepared:
+    def _prepare(self, config: Config) -> HostSetup:
         process.warm_up(torch=config.asks_for_torch)
-        site = Site(config, self._scratch)
-        found = probe(site, self._interrupts.check)
-        return Prepared(site, found, Link(self._context, actor_endpoint(self._scratch), found.size))
+        setup = EnvSetup(config, self._scratch)
+        info = probe(setup, self._interrupts.check)
+        return HostSetup(setup, info, Relay(self._context, actor_endpoint(self._scratch), info.size))
 
     def _idle(self, seconds: float = 0.0) -> None:
         self._interrupts.check()
         self._supervisor.poll(seconds)
-        self._supervisor.check_hope()
+        self._supervisor.raise_if_all_failing()
 
 
 def _env_settings(config: Config) -> list[Any]:
@@ -206,8 +206,8 @@ def attach(
     own = canonical(own)
     if dataclasses.replace(Config(listen="0"), **own).workers == 0:  # checks the values before any waiting
         raise UsageError("workers: must be at least 1, not 0")
-    directions = Directions(connect, token_file)
-    with Journal(), Interrupts() as interrupts, scratch_folder() as scratch, zmq.Context() as context:
+    learner_address = LearnerAddress(connect, token_file)
+    with RunLog(), Interrupts() as interrupts, scratch_folder() as scratch, zmq.Context() as context:
         host = RemoteHost(own, (name or platform.node())[:100], scratch, context, interrupts)
         with contextlib.closing(host):
-            host.run(directions, wait)
+            host.run(learner_address, wait)

@@ -13,16 +13,16 @@ from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import scratch_folder
 from a3c.launch.runs.display import progress_view
 from a3c.launch.runs.run_directory import RunDirectory, find_checkpoint
-from a3c.launch.runs.run_log import Journal
-from a3c.launch.tools.evaluation import Evaluation, summary_line
+from a3c.launch.runs.run_log import RunLog
+from a3c.launch.tools.evaluation import EvaluationJob, summary_line
 from a3c.launch.training import local
 from a3c.launch.training.monitor import Callback, Monitor
 from a3c.launch.training.plan import Plan
 from a3c.learner.events import Outcome
-from a3c.learner.startup import Brief
+from a3c.learner.startup import LearnerSpec
 from a3c.workers import linux
-from a3c.workers.acting.evaluator import Trial
-from a3c.workers.envs.instance import Site
+from a3c.workers.acting.evaluator import EvaluationSpec
+from a3c.workers.envs.instance import EnvSetup
 
 log = logging.getLogger(__name__)
 
@@ -31,23 +31,23 @@ def run_training(
     plan: Plan, *, pickled_factory: bytes | None = None, callback: Callback | None = None, quiet: bool = False
 ) -> tuple[Path, Outcome, dict[str, Any]]:
     """Returns the run directory, why the run ended, and its last metrics."""
-    config = _settle(plan.config)
+    config = _fill_unset(plan.config)
     directory = RunDirectory(plan.run_dir or RunDirectory.default_path(config))
     with contextlib.ExitStack() as stack:
-        journal = stack.enter_context(Journal(quiet=quiet))
+        run_log = stack.enter_context(RunLog(quiet=quiet))
         interrupts = stack.enter_context(Interrupts())
         stack.enter_context(directory.claim())
         if directory.holds_a_run and not plan.resumes:
             raise UsageError(
                 f"{directory.path} already holds a run: go on with `a3c resume`, or choose another --run-dir"
             )
-        site = Site(config, stack.enter_context(scratch_folder()), pickled_factory)
+        setup = EnvSetup(config, stack.enter_context(scratch_folder()), pickled_factory)
         initial = None
         if config.init_from and not directory.archive.newest_first():
             initial = find_checkpoint(config.init_from)[1]
         with progress_view(live=not (quiet or config.serial)) as show:
-            monitor = Monitor(site, directory, journal, show, callback)
-            brief = Brief(
+            monitor = Monitor(setup, directory, run_log, show, callback)
+            spec = LearnerSpec(
                 config,
                 directory.archive,
                 None,
@@ -56,24 +56,28 @@ def run_training(
                 threads=_learner_threads(config),
                 ranks=plan.ranks,
             )
-            _supervise(site, brief, len(directory.starts()), monitor, interrupts)
+            _supervise(setup, spec, len(directory.starts()), monitor, interrupts)
         monitor.summarize()
         interrupts.check()
         if config.final_eval and monitor.metrics:
             path, checkpoint = find_checkpoint(directory.path)
-            results = Evaluation(checkpoint, site, Trial(config.eval_episodes)).wait(interrupts.check)
+            results = EvaluationJob(checkpoint, setup, EvaluationSpec(config.eval_episodes)).wait(
+                interrupts.check
+            )
             log.info("%s: %s", path.name, summary_line(results))
     return directory.path, monitor.outcome or "stopped", monitor.metrics
 
 
-def _supervise(site: Site, brief: Brief, stream: int, monitor: Monitor, interrupts: Interrupts) -> None:
-    run = local.run_serially if site.config.serial else local.run_in_processes
+def _supervise(
+    setup: EnvSetup, spec: LearnerSpec, stream: int, monitor: Monitor, interrupts: Interrupts
+) -> None:
+    run = local.run_serially if setup.config.serial else local.run_in_processes
     failed = False
     try:
-        with contextlib.closing(monitor.keeper):
-            run(site, brief, stream, monitor, interrupts)
+        with contextlib.closing(monitor.evaluator):
+            run(setup, spec, stream, monitor, interrupts)
             if monitor.outcome != "stopped":
-                monitor.keeper.drain(interrupts.check)
+                monitor.evaluator.drain(interrupts.check)
     except Exception as error:
         failed = True
         log.debug("the run failed: %s", error)
@@ -82,7 +86,7 @@ def _supervise(site: Site, brief: Brief, stream: int, monitor: Monitor, interrup
         monitor.conclude(failed=failed)
 
 
-def _settle(config: Config) -> Config:
+def _fill_unset(config: Config) -> Config:
     """Fix what was left to the machine or to chance, so that it is recorded."""
     workers = (1 if config.serial else linux.cores()) if config.workers is None else config.workers
     seed = secrets.randbelow(10**6) if config.seed is None else config.seed

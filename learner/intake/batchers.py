@@ -12,7 +12,7 @@ from a3c.transport import protocol
 
 
 @dataclass(frozen=True, eq=False)
-class Parcel:
+class PendingRollout:
     host: Host
     peer: Peer
     delivery: protocol.Delivery
@@ -28,7 +28,7 @@ class Parcel:
 
 @dataclass(frozen=True)
 class Batch:
-    parcels: list[Parcel]
+    rollouts: list[PendingRollout]
     rollout: Rollout
 
 
@@ -38,41 +38,41 @@ class Batcher:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._limit = 1 if config.sync else config.credits + protocol.MAX_EXTRA_CREDITS
-        self._backlog: deque[Parcel] = deque()
+        self._backlog: deque[PendingRollout] = deque()
         self._waiting: Counter[tuple[int, int]] = Counter()
-        self._forming: list[Parcel] = []
+        self._forming: list[PendingRollout] = []
         self._size = 0
         self.ready: Batch | None = None
 
-    def put(self, parcel: Parcel) -> Parcel | None:
+    def put(self, pending: PendingRollout) -> PendingRollout | None:
         """Returns the worker's oldest parcel, if it had to make way."""
-        self._backlog.append(parcel)
-        self._waiting[parcel.source] += 1
-        if self._waiting[parcel.source] <= self._limit:
+        self._backlog.append(pending)
+        self._waiting[pending.source] += 1
+        if self._waiting[pending.source] <= self._limit:
             return None
-        return self._remove(next(other for other in self._backlog if other.source == parcel.source))
+        return self._remove(next(other for other in self._backlog if other.source == pending.source))
 
-    def next_admitted(self, hosts: Sequence[Host]) -> list[Parcel]:
+    def next_admitted(self, hosts: Sequence[Host]) -> list[PendingRollout]:
         """What may leave the backlog now: the oldest parcel, or under `--sync` one from every worker."""
         if self.ready or not self._backlog:
             return []
         if not self._config.sync:
             return [self._remove(self._backlog[0])]
-        for departed in [parcel for parcel in self._backlog if parcel.host not in hosts]:
+        for departed in [pending for pending in self._backlog if pending.host not in hosts]:
             self._remove(departed)
         if len(self._backlog) < sum(len(host.workers) for host in hosts):
             return []
         in_order = sorted(
-            self._backlog, key=lambda parcel: parcel.source
+            self._backlog, key=lambda pending: pending.source
         )  # arrival order is not reproducible
-        return [self._remove(parcel) for parcel in in_order]
+        return [self._remove(pending) for pending in in_order]
 
-    def drain(self) -> list[Parcel]:
-        return [self._remove(parcel) for parcel in list(self._backlog)]
+    def drain(self) -> list[PendingRollout]:
+        return [self._remove(pending) for pending in list(self._backlog)]
 
-    def extend(self, parcels: list[Parcel]) -> None:
-        self._forming += parcels
-        self._size += sum(parcel.delivery.rollout.valid.size for parcel in parcels)
+    def extend(self, rollouts: list[PendingRollout]) -> None:
+        self._forming += rollouts
+        self._size += sum(pending.delivery.rollout.valid.size for pending in rollouts)
         if self._config.sync or self._size >= self._config.batch:
             self.flush()
 
@@ -81,9 +81,9 @@ class Batcher:
             self.ready = Batch(self._forming, Rollout.join([p.delivery.rollout for p in self._forming]))
             self._forming, self._size = [], 0
 
-    def _remove(self, parcel: Parcel) -> Parcel:
-        self._backlog.remove(parcel)
-        self._waiting[parcel.source] -= 1
-        if not self._waiting[parcel.source]:
-            del self._waiting[parcel.source]  # or every host that ever joined would stay
-        return parcel
+    def _remove(self, pending: PendingRollout) -> PendingRollout:
+        self._backlog.remove(pending)
+        self._waiting[pending.source] -= 1
+        if not self._waiting[pending.source]:
+            del self._waiting[pending.source]  # or every host that ever joined would stay
+        return pending

@@ -34,7 +34,7 @@ class Host:
     warned: bool = False
 
 
-class Roster:
+class HostRegistry:
     def __init__(self, server: Server, model: Model, local_workers: int) -> None:
         self._server, self._model = server, model
         self.local = Host("local", [WorkerRecord() for _ in range(local_workers)])
@@ -111,7 +111,7 @@ class Roster:
                 log.warning("weights have not reached %s for %g s", host.name, timeout / 2)
                 host.warned = True
 
-    def dismiss(self) -> None:
+    def announce_finished(self) -> None:
         """Tell the hosts that the run is over, and give them a moment to hear it."""
         for peer in self._remote:
             self._server.send(peer, protocol.Finished())

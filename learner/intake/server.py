@@ -31,8 +31,8 @@ class Server:
         self._authenticator: zmq.SyncSocket | None = None
         self._host_key = b""
         self._poller = zmq.Poller()
-        self._bell, self._ringer = socket.socketpair()
-        self._poller.register(self._bell, zmq.POLLIN)
+        self._wake_reader, self._wake_writer = socket.socketpair()
+        self._poller.register(self._wake_reader, zmq.POLLIN)
 
     def bind_local(self, endpoint: str) -> None:
         router = self._router(remote=False)
@@ -69,8 +69,8 @@ class Server:
     def receive(self, seconds: float) -> Iterator[tuple[Peer, protocol.Message]]:
         """Waits up to `seconds`, or until `wake`, and gives the well-formed messages that have arrived."""
         ready = dict(self._poller.poll(round(seconds * 1000)))
-        if self._bell.fileno() in ready:
-            self._bell.recv(4096)
+        if self._wake_reader.fileno() in ready:
+            self._wake_reader.recv(4096)
         if self._authenticator is not None and self._authenticator in ready:
             self._authenticate(self._authenticator)
         for remote, router in self._routers.items():
@@ -87,14 +87,14 @@ class Server:
 
     def wake(self) -> None:
         """End the wait in `receive`, from any thread."""
-        self._ringer.send(b"!")
+        self._wake_writer.send(b"!")
 
     def close(self) -> None:
         for own in (*self._routers.values(), self._authenticator):
             if own is not None:
                 own.close(0)
-        self._bell.close()
-        self._ringer.close()
+        self._wake_reader.close()
+        self._wake_writer.close()
 
     def _router(self, *, remote: bool) -> zmq.SyncSocket:
         router = self._routers[remote] = self._context.socket(zmq.ROUTER)

@@ -9,7 +9,7 @@ from a3c.config.settings import Config
 from a3c.data.observations import ObservationBuffer
 from a3c.errors import UnsupportedOperation, UsageError
 from a3c.learner.rules.natural import NaturalRule
-from a3c.learning.losses import Replay
+from a3c.learning.losses import EvaluatedRollout
 from a3c.learning.optim import Optimizer
 from a3c.policies.interface import take
 from a3c.policies.network_policy import NetworkPolicy
@@ -32,8 +32,10 @@ class Acktr(NaturalRule):
         self._inverses: dict[str, Array] = {}
         self._updates = 0
 
-    def step_policy(self, seen: Replay, coefficients: Array, ascent: Array, radius: float) -> None:
-        self._track_factors(seen)
+    def step_policy(
+        self, evaluated: EvaluatedRollout, coefficients: Array, ascent: Array, radius: float
+    ) -> None:
+        self._track_factors(evaluated)
         direction = np.zeros_like(ascent)
         for layer, positions in self._positions.items():
             right, left = (self._inverses[f"{layer}/{side}"] for side in SIDES)
@@ -43,8 +45,10 @@ class Acktr(NaturalRule):
             direction * min(1.0, math.sqrt(2 * radius / (abs(float(direction @ ascent)) + 1e-30)))
         )
 
-    def _track_factors(self, seen: Replay) -> None:
-        factors = self.policy.kronecker_factors(take(seen.observations, seen.valid), seen.actions[seen.valid])
+    def _track_factors(self, evaluated: EvaluatedRollout) -> None:
+        factors = self.policy.kronecker_factors(
+            take(evaluated.observations, evaluated.valid), evaluated.actions[evaluated.valid]
+        )
         for layer, pair in factors.items():
             for side, rows in zip(SIDES, pair, strict=True):
                 key, moment = f"{layer}/{side}", rows.T @ rows / len(rows)

@@ -3,7 +3,7 @@
 from a3c.arrays import Array
 from a3c.data.rollout import Rollout
 from a3c.learner.rules import Rule
-from a3c.learning.losses import Stats, actor_critic_gradient, replay
+from a3c.learning.losses import Stats, actor_critic_gradient, evaluate_rollout
 from a3c.learning.vtrace import vtrace
 
 
@@ -14,13 +14,13 @@ class Impala(Rule):
 
     def gradient(self, batch: Rollout) -> tuple[Array, Stats]:
         config = self.config
-        seen = replay(self.policy, batch, config)
+        evaluated = evaluate_rollout(self.policy, batch, config)
         targets, advantages = vtrace(
-            seen.log_rhos,
-            *seen.transitions,
+            evaluated.log_rhos,
+            *evaluated.transitions,
             rho_bar=config.rho_bar,
             c_bar=config.c_bar,
             pg_rho_bar=config.rho_bar,
             lam=config.gae_lambda,
         )
-        return actor_critic_gradient(seen, targets, advantages, config)
+        return actor_critic_gradient(evaluated, targets, advantages, config)

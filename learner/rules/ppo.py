@@ -8,7 +8,7 @@ from a3c.arrays import Array
 from a3c.config.settings import Config
 from a3c.data.rollout import Rollout
 from a3c.learner.rules import Rule
-from a3c.learning.losses import Stats, off_policy_estimates, replay
+from a3c.learning.losses import Stats, evaluate_rollout, off_policy_estimates
 from a3c.learning.optim import Optimizer
 from a3c.learning.ppo import INITIAL_BETA, EntropyCollapse, PPOConfig, PPOTrainer
 from a3c.policies.network_policy import NetworkPolicy
@@ -26,14 +26,17 @@ class AsyncPPO(Rule):
         self.state["beta"] = np.array([INITIAL_BETA])
 
     def update(self, batch: Rollout, lr: float) -> tuple[Array, Stats]:
-        seen = replay(self.policy, batch, self.config, gradient=False)
-        targets, advantages, weights = off_policy_estimates(seen, self.config)
-        log_probs, _, values, _ = seen.evaluation
+        evaluated = evaluate_rollout(self.policy, batch, self.config, gradient=False)
+        targets, advantages, weights = off_policy_estimates(evaluated, self.config)
+        log_probs, _, values, _ = evaluated.evaluation
         before = self.policy.network.parameters.copy()
         self.trainer.lr, self.trainer.beta = lr, float(self.state["beta"][0])
-        samples = seen.observations, seen.actions, log_probs, values, advantages, targets
+        samples = evaluated.observations, evaluated.actions, log_probs, values, advantages, targets
         try:
-            stats, collapsed = self.trainer.train_step(*samples, weights=weights, memory=seen.memory), False
+            stats, collapsed = (
+                self.trainer.train_step(*samples, weights=weights, memory=evaluated.memory),
+                False,
+            )
         except EntropyCollapse as collapse:
             stats, collapsed = collapse.stats, True
         self.state["beta"][0] = self.trainer.beta

@@ -9,7 +9,7 @@ from a3c.arrays import Array
 from a3c.config.settings import Config
 from a3c.errors import UsageError
 from a3c.learner.rules.natural import NaturalRule, sampled_kl
-from a3c.learning.losses import Replay
+from a3c.learning.losses import EvaluatedRollout
 from a3c.learning.optim import Optimizer
 from a3c.policies.interface import take
 from a3c.policies.network_policy import NetworkPolicy
@@ -27,9 +27,11 @@ class Trpo(NaturalRule):
                 f"--algo trpo supports up to {limit} parameters; this network has {policy.layout.size}"
             )
 
-    def step_policy(self, seen: Replay, coefficients: Array, ascent: Array, radius: float) -> None:
-        rows = self.rng.permutation(np.flatnonzero(seen.valid))[: MAX_SCORE_ENTRIES // len(ascent)]
-        scores = self.policy.score_matrix(take(seen.observations, rows), seen.actions[rows])
+    def step_policy(
+        self, evaluated: EvaluatedRollout, coefficients: Array, ascent: Array, radius: float
+    ) -> None:
+        rows = self.rng.permutation(np.flatnonzero(evaluated.valid))[: MAX_SCORE_ENTRIES // len(ascent)]
+        scores = self.policy.score_matrix(take(evaluated.observations, rows), evaluated.actions[rows])
 
         def fisher_times(vector: Array) -> Array:
             return np.asarray((scores @ vector) @ scores / len(rows) + self.config.damping * vector)
@@ -39,9 +41,9 @@ class Trpo(NaturalRule):
         start = self.policy.network.parameters.copy()
         for halvings in range(HALVINGS + 1):
             self.policy.network.load(start + step / 2**halvings)
-            log_ratios = self.log_ratios(seen)
+            log_ratios = self.log_ratios(evaluated)
             if (
-                sampled_kl(log_ratios)[seen.valid].mean() <= radius
+                sampled_kl(log_ratios)[evaluated.valid].mean() <= radius
                 and coefficients @ np.expm1(log_ratios) > 0
             ):
                 return

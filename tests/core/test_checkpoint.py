@@ -6,7 +6,7 @@ import pytest
 import safetensors.numpy
 
 import a3c
-from a3c.storage.archive import Archive
+from a3c.storage.archive import CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint, Counters, DamagedCheckpoint
 from support.parts import collect
 
@@ -42,7 +42,7 @@ def test_a_newer_format_is_refused_and_not_taken_for_damage():
 
 
 def test_old_checkpoints_are_pruned(checkpoint):
-    archive = Archive(Path())
+    archive = CheckpointArchive(Path())
     archive.folder.mkdir()
     for steps in (9, 10, 200, 3000, 40000):
         archive.add(dataclasses.replace(checkpoint, counters=Counters(steps=steps)))

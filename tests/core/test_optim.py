@@ -7,7 +7,7 @@ from a3c.config.settings import Config
 from a3c.errors import NonFinite
 from a3c.launch.processes import process
 from a3c.learning.optim import Adam, RMSProp
-from a3c.transport.shared_memory import LiveModel, ModelSize
+from a3c.transport.shared_memory import ModelSize, SharedModel
 from support.writers import apply_gradient
 
 GRADIENTS = np.random.default_rng(0).standard_normal((4, 5)).astype(np.float32)
@@ -15,12 +15,12 @@ GRADIENTS = np.random.default_rng(0).standard_normal((4, 5)).astype(np.float32)
 
 def applied_by_two_processes(optimizer, epsilon):
     """This process and others take turns, on one shared model."""
-    shared = LiveModel(Config(optimizer=optimizer, epsilon=epsilon), ModelSize(5, (3, 1)), actors=2)
+    shared = SharedModel(Config(optimizer=optimizer, epsilon=epsilon), ModelSize(5, (3, 1)), actors=2)
     for turn, gradient in enumerate(GRADIENTS):
         if turn % 2:
             apply_gradient(None, shared, gradient, 0)
         else:
-            child = process.Child(apply_gradient, shared, gradient, 1)
+            child = process.ChildProcess(apply_gradient, shared, gradient, 1)
             child.release()
             while child.exit_code is None:
                 process.wait_for([child], 1)

@@ -11,14 +11,14 @@ from torch.nn.functional import avg_pool2d
 from a3c.config import layers
 from a3c.data.spaces import Spaces
 from a3c.policies.network_policy import NetworkPolicy
-from a3c.workers.envs.factory import Offers, make_env
+from a3c.workers.envs.factory import OptionalArguments, make_env
 from support.parts import collect
 from support.tasks import box
 
 
 def pong(render_mode=None, **settings):
     config = layers.resolve({"env": "ALE/Pong-v5"} | settings)
-    return closing(make_env(config, None, Offers(1, None, render_mode)))
+    return closing(make_env(config, None, OptionalArguments(1, None, render_mode)))
 
 
 @pytest.mark.parametrize(

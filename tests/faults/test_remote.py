@@ -18,7 +18,7 @@ import zmq
 from a3c.storage.checkpoint import Checkpoint
 from a3c.transport import protocol
 from a3c.transport.tokens import Token
-from a3c.workers.transport.connection import Connection
+from a3c.workers.transport.connection import LearnerConnection
 from support.commands import (
     address,
     checkpoints,
@@ -162,7 +162,7 @@ def test_bad_messages_are_counted_and_disturb_nobody(start):
     learner = start(*LEARNER, *GENTLE, "--workers", 1)
     _, policy, good = collect("support.faulty:Fragile", rollout=16)
     where, token = address(), Token.parse(Path("run/token").read_text())
-    with zmq.Context() as context, closing(Connection(context, where, token, 60)) as link:
+    with zmq.Context() as context, closing(LearnerConnection(context, where, token, 60)) as link:
         link.forward([msgspec.msgpack.encode([99, {}]), b""])
         learner.says("protocol version 99")
         assert "version 99" in wait_until(lambda: next(link.receive(), None)).reason

@@ -9,7 +9,7 @@ import a3c
 from a3c.learner.rules import build_rule
 from a3c.learner.rules.natural import sampled_kl
 from a3c.learner.rules.trpo import conjugate_gradients
-from a3c.learning.losses import actor_critic_gradient, off_policy_estimates, replay
+from a3c.learning.losses import actor_critic_gradient, evaluate_rollout, off_policy_estimates
 from a3c.returns import gae, vtrace
 from support.parts import collect, shaken
 
@@ -34,7 +34,7 @@ def textbook_gradient(policy, seen, advantages, targets, value_weight, entropy):
 
 def test_a3c_takes_the_gradient_of_its_textbook_loss():
     config, policy, rollout, _ = prepared("a3c", backend="torch", entropy=0.1)
-    seen = replay(policy, rollout, config)
+    seen = evaluate_rollout(policy, rollout, config)
     advantages = gae(*seen.transitions, lam=1)
     targets = seen.transitions.values + advantages
     gradient, stats = actor_critic_gradient(seen, targets, advantages, config)
@@ -45,7 +45,7 @@ def test_a3c_takes_the_gradient_of_its_textbook_loss():
 
 def test_impala_takes_the_gradient_of_its_textbook_loss_off_policy():
     config, policy, rollout, rule = prepared("impala", backend="torch", entropy=0.1)
-    seen = replay(shaken(policy, seed=5), rollout, config)
+    seen = evaluate_rollout(shaken(policy, seed=5), rollout, config)
     assert np.abs(seen.log_rhos).max() > 0.1
     targets, advantages = vtrace(seen.log_rhos, *seen.transitions, lam=config.gae_lambda)
     assert_allclose(
@@ -58,7 +58,7 @@ def test_impala_takes_the_gradient_of_its_textbook_loss_off_policy():
 @pytest.mark.parametrize("algo", ["trpo", "acktr"])
 def test_natural_rules_start_from_the_textbook_policy_gradient(algo):
     config, policy, rollout, rule = prepared(algo, backend="torch", entropy=0.1)
-    seen, given = replay(policy, rollout, config), []
+    seen, given = evaluate_rollout(policy, rollout, config), []
     advantages = gae(*seen.transitions, lam=config.gae_lambda)
     expected, _ = textbook_gradient(
         policy, seen, (advantages - advantages.mean()) / advantages.std(), advantages, 0, 0.1
@@ -70,7 +70,7 @@ def test_natural_rules_start_from_the_textbook_policy_gradient(algo):
 
 def test_at_lag_zero_asynchronous_ppo_is_plain_ppo_on_gae():
     config, policy, rollout, rule = prepared("ppo")
-    seen, start = replay(policy, rollout, config), policy.network.parameters.copy()
+    seen, start = evaluate_rollout(policy, rollout, config), policy.network.parameters.copy()
     advantages, (log_probs, _, values, _) = (
         gae(*seen.transitions, lam=config.gae_lambda).ravel(),
         seen.evaluation,
@@ -86,7 +86,7 @@ def test_at_lag_zero_asynchronous_ppo_is_plain_ppo_on_gae():
 
 def test_lagging_samples_are_weighted_once_by_their_capped_ratio():
     config, policy, rollout, _ = prepared("ppo")
-    seen = replay(shaken(policy, seed=5), rollout, config)
+    seen = evaluate_rollout(shaken(policy, seed=5), rollout, config)
     _, advantages, weights = off_policy_estimates(seen, dataclasses.replace(config, gae_lambda=0))
     assert_allclose(weights, np.minimum(1, np.exp(seen.log_rhos)).ravel(), rtol=1e-6)
     assert_allclose(advantages, gae(*seen.transitions, lam=0).ravel())
@@ -95,7 +95,7 @@ def test_lagging_samples_are_weighted_once_by_their_capped_ratio():
 @pytest.mark.parametrize(("algo", "low", "high"), [("trpo", 0.001, 0.01), ("acktr", 0.001, 0.03)])
 def test_a_natural_step_improves_the_surrogate_within_its_radius_and_the_critic_learns(algo, low, high):
     config, policy, rollout, rule = prepared(algo, target_kl=0.01, entropy=0)
-    seen = replay(policy, rollout, config)
+    seen = evaluate_rollout(policy, rollout, config)
     targets, advantages, _ = off_policy_estimates(seen, config)
     rule.update(rollout, config.lr)
     log_ratios, values = (
@@ -109,7 +109,7 @@ def test_a_natural_step_improves_the_surrogate_within_its_radius_and_the_critic_
 
 def test_trpo_stays_put_when_no_step_improves():
     config, policy, rollout, rule = prepared("trpo")
-    seen, start = replay(policy, rollout, config), policy.network.parameters.copy()
+    seen, start = evaluate_rollout(policy, rollout, config), policy.network.parameters.copy()
     coefficients = np.full(256, -1 / 256) * (seen.actions[:, 0] == 0)
     rule.step_policy(seen, coefficients, -seen.evaluation.backward(coefficients), 0.01)
     assert (policy.network.parameters == start).all()

@@ -8,8 +8,8 @@ import numpy as np
 from a3c.config.settings import Config
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.workers.acting.solo import collector_for
-from a3c.workers.envs.adapters import open_simulators
-from a3c.workers.envs.instance import Site
+from a3c.workers.envs.adapters import open_envs
+from a3c.workers.envs.instance import EnvSetup
 from a3c.workers.vitals import Vitals
 
 
@@ -18,9 +18,9 @@ def collecting(env, **settings):
     """Gives the config, a collector whose policy is far from uniform, and its simulators."""
     config = Config(env=env, seed=0, **{"rollout": 8, "envs_per_worker": 2} | settings)
     rng, vitals = np.random.default_rng(0), Vitals()
-    with open_simulators(Site(config, Path.cwd()), config.envs_per_worker, 0, rng, vitals) as simulators:
-        policy = shaken(NetworkPolicy(config, simulators.spaces))
-        yield config, collector_for(config, policy, simulators, rng, vitals), simulators
+    with open_envs(EnvSetup(config, Path.cwd()), config.envs_per_worker, 0, rng, vitals) as envs:
+        policy = shaken(NetworkPolicy(config, envs.spaces))
+        yield config, collector_for(config, policy, envs, rng, vitals), envs
 
 
 def shaken(policy, scale=0.1, seed=1):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 
-from a3c.learning.losses import replay
+from a3c.learning.losses import evaluate_rollout
 from a3c.returns import gae
 from support.parts import collect, collecting
 
@@ -16,7 +16,7 @@ def test_termination_and_truncation_are_told_apart(terminates):
     assert np.flatnonzero((rollout.terminated if terminates else rollout.truncated)[:, 0]).tolist() == [4]
     assert rollout.final_observations["observation"].tolist() == ([] if terminates else [[5], [5]])
     steps, final_value = (
-        replay(policy, rollout, config).transitions,
+        evaluate_rollout(policy, rollout, config).transitions,
         policy.forward({"observation": np.float32([[5]])}).values[0],
     )
     assert steps.discounts[4, 0] * steps.next_values[4, 0] == pytest.approx(
@@ -36,10 +36,10 @@ def test_no_transition_of_a_vector_env_spans_two_episodes(mode):
     with collecting("support.tasks:vector_counter", env_args={"mode": mode}, rollout=7) as (
         _,
         collector,
-        simulators,
+        envs,
     ):
         rollouts = [collector.collect() for _ in range(3)]
-        calls = sum(env.calls for env in simulators._instances[0].env.envs)
+        calls = sum(env.calls for env in envs._instances[0].env.envs)
     assert sum(rollout.steps for rollout in rollouts) == calls == collector.vitals.steps
     for rollout in rollouts:
         counts = rollout.observations["observation"][..., 0]
@@ -60,12 +60,14 @@ def test_with_frozen_weights_the_ratios_are_one(recurrent):
         policy.normalizer.load(policy.normalizer.measure(collector.collect()))
         for rollout in [collector.collect() for _ in range(3)]:
             assert rollout.ends.any() and rollout.valid.all() and rollout.state.any() == (recurrent != "none")
-            assert_allclose(replay(policy, rollout, config).log_rhos, 0, atol=2e-3)
+            assert_allclose(evaluate_rollout(policy, rollout, config).log_rhos, 0, atol=2e-3)
 
 
 def test_a_recurrent_policy_bootstraps_with_the_memory_of_the_episode_that_was_cut():
     cut, uncut = (collect("support.tasks:Counter", env_args={"length": n}, recurrent="gru") for n in (5, 99))
-    cut, uncut = (replay(policy, rollout, config).transitions for config, policy, rollout in (cut, uncut))
+    cut, uncut = (
+        evaluate_rollout(policy, rollout, config).transitions for config, policy, rollout in (cut, uncut)
+    )
     assert_allclose(cut.next_values[4], uncut.values[5], atol=1e-5)
 
 
@@ -83,7 +85,7 @@ def test_a_failure_cuts_the_episode_at_its_last_good_observation(what, caplog):
     assert rollout.observations["observation"][:, 0, 0].tolist() == [0, 1, 2, 3, 0, 1, 2]
     assert (collector.vitals.lost_episodes, collector.take_episodes()) == (1, [])
     assert "env 0" in caplog.text
-    steps = replay(collector.policy, rollout, config).transitions
+    steps = evaluate_rollout(collector.policy, rollout, config).transitions
     assert gae(*steps, lam=1)[2:4, 0] == pytest.approx(
         [1 + 0.99 * steps.values[3, 0] - steps.values[2, 0], 0], abs=1e-5
     )
@@ -110,7 +112,7 @@ def test_lives_and_clipping_shape_the_learning_but_not_the_score():
     ):
         rollout = collector.collect()
     assert rollout.terminated[:, 0].tolist() == [False, True] * 3
-    assert (replay(collector.policy, rollout, config).transitions.rewards == 1).all()
+    assert (evaluate_rollout(collector.policy, rollout, config).transitions.rewards == 1).all()
     assert [(episode.score, episode.length) for episode in collector.take_episodes()] == [(600, 6)] * 2
 
 
@@ -149,12 +151,12 @@ def test_rebuilding_one_env_ends_its_simulator_and_spares_its_siblings():
     with collecting("support.faulty:Fragile", env_args={"child": True, "pause": 1e-6}) as (
         _,
         collector,
-        simulators,
+        envs,
     ):
-        first, second = (instance.env.child for instance in simulators._instances)
+        first, second = (instance.env.child for instance in envs._instances)
         Path("raise").touch()
         collector.collect()
         alive = [child.poll() is None for child in (first, second)]
-        for instance in simulators._instances:
+        for instance in envs._instances:
             instance.env.child.kill()
     assert alive == [False, True]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 
-from a3c.learning.losses import replay
+from a3c.learning.losses import evaluate_rollout
 from a3c.workers.acting.collector import Collector
 from a3c.workers.acting.solo import SoloCollector
 from a3c.workers.vitals import Phase
@@ -36,7 +36,7 @@ def test_it_acts_as_the_policy_does(env, settings):
     for rollout in rollouts:
         rollout.check(policy.spaces, 20, 0)
         assert rollout.valid.all()
-        assert_allclose(replay(policy, rollout, config).log_rhos, 0, atol=1e-3)
+        assert_allclose(evaluate_rollout(policy, rollout, config).log_rhos, 0, atol=1e-3)
 
 
 def test_it_samples_with_the_policys_probabilities():
@@ -57,11 +57,11 @@ def test_it_keeps_the_same_books_through_failures(what):
         with collecting(
             "support.faulty:Poisoned", env_args=arguments, envs_per_worker=1, rollout=30
         ) as parts:
-            config, collector, simulators = parts
+            config, collector, envs = parts
             vitals = collector.vitals
-            rollout = kind(config, collector.policy, simulators, np.random.default_rng(0), vitals).collect()
+            rollout = kind(config, collector.policy, envs, np.random.default_rng(0), vitals).collect()
         counts = vitals.steps, vitals.ticks, vitals.lost_episodes
-        return vars(dataclasses.replace(rollout, actions=None, log_probs=None)), simulators.episodes, counts
+        return vars(dataclasses.replace(rollout, actions=None, log_probs=None)), envs.episodes, counts
 
     assert_equal(books(SoloCollector), books(Collector))
 

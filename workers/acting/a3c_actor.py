@@ -10,24 +10,26 @@ from a3c.config.settings import Config
 from a3c.data.rollout import Rollout
 from a3c.errors import NonFinite
 from a3c.learning.gae import gae
-from a3c.learning.losses import Stats, actor_critic_gradient, replay
+from a3c.learning.losses import Stats, actor_critic_gradient, evaluate_rollout
 from a3c.policies.normalize import merge
 from a3c.transport import protocol
-from a3c.transport.shared_memory import LiveModel
+from a3c.transport.shared_memory import SharedModel
 from a3c.workers.acting.collector import Collector
-from a3c.workers.transport.actor_socket import Uplink
+from a3c.workers.transport.actor_socket import ActorSocket
 from a3c.workers.vitals import Phase
 
 log = logging.getLogger(__name__)
 REPORT_SECONDS = 0.5
 
 
-class Hogwild:
-    def __init__(self, config: Config, collector: Collector, uplink: Uplink, shared: LiveModel) -> None:
+class A3CActor:
+    def __init__(
+        self, config: Config, collector: Collector, socket: ActorSocket, shared: SharedModel
+    ) -> None:
         self._config, self._collector, self._shared = config, collector, shared
         self._optimizer = shared.optimizer()
-        self._reporter = Reporter(collector, uplink)
-        self._published, self._worker = uplink.published, uplink.worker
+        self._reporter = Reporter(collector, socket)
+        self._published, self._worker = socket.published, socket.worker
         self._flips = 0
 
     def step(self, *, wait: bool = True) -> None:
@@ -40,10 +42,10 @@ class Hogwild:
         rollout = self._collector.collect()
 
         self._collector.vitals.enter(Phase.LEARNING)
-        seen = replay(policy, rollout, config)
-        advantages = gae(*seen.transitions, lam=config.gae_lambda)
-        targets = seen.transitions.values + advantages
-        gradient, stats = actor_critic_gradient(seen, targets, advantages, config)
+        evaluated = evaluate_rollout(policy, rollout, config)
+        advantages = gae(*evaluated.transitions, lam=config.gae_lambda)
+        targets = evaluated.transitions.values + advantages
+        gradient, stats = actor_critic_gradient(evaluated, targets, advantages, config)
         lr = config.learning_rate(shared.steps.total, shared.seconds)
         try:
             delta = self._optimizer.delta(gradient, lr, config.max_grad_norm)
@@ -74,8 +76,8 @@ class Hogwild:
 class Reporter:
     """Sums up what an actor did, for the learner, which owns normaliser, metrics and checkpoints."""
 
-    def __init__(self, collector: Collector, uplink: Uplink) -> None:
-        self._collector, self._uplink = collector, uplink
+    def __init__(self, collector: Collector, socket: ActorSocket) -> None:
+        self._collector, self._socket = collector, socket
         self._progress = self._blank()
         self._interval = self._due = 0.0
 
@@ -96,8 +98,8 @@ class Reporter:
             return
         episodes = self._collector.take_episodes()
         progress.episodes, progress.episode_count = episodes[-protocol.MAX_EPISODES :], len(episodes)
-        progress.lease = self._uplink.published.lease
-        self._uplink.send(progress)
+        progress.lease = self._socket.published.lease
+        self._socket.send(progress)
         self._progress = self._blank()
         # The first reports come quickly, because the normaliser starts from nothing.
         self._interval = min(2 * self._interval + 0.005, REPORT_SECONDS)
@@ -105,5 +107,5 @@ class Reporter:
 
     def _blank(self) -> protocol.Progress:
         return protocol.Progress(
-            0, self._uplink.worker, np.zeros_like(self._collector.policy.normalizer.statistics)
+            0, self._socket.worker, np.zeros_like(self._collector.policy.normalizer.statistics)
         )

@@ -8,7 +8,7 @@ from a3c.data.rollout import Episode, Rollout
 from a3c.data.spaces import MASK
 from a3c.policies.distributions import NoisePool
 from a3c.policies.network_policy import NetworkPolicy
-from a3c.workers.envs.adapters import End, Ending, Simulators
+from a3c.workers.envs.adapters import End, Ending, EnvAdapter
 from a3c.workers.vitals import Phase, Vitals
 
 
@@ -17,19 +17,19 @@ class Collector:
         self,
         config: Config,
         policy: NetworkPolicy,
-        simulators: Simulators,
+        envs: EnvAdapter,
         rng: np.random.Generator,
         vitals: Vitals,
     ) -> None:
         self.policy, self.vitals = policy, vitals
-        self._config, self._simulators, self._rng = config, simulators, NoisePool(rng)
-        self._state: Array = np.zeros((simulators.count, policy.network.state_size), np.float32)
-        self._running_return: Array = np.zeros(simulators.count, np.float32)
+        self._config, self._envs, self._rng = config, envs, NoisePool(rng)
+        self._state: Array = np.zeros((envs.count, policy.network.state_size), np.float32)
+        self._running_return: Array = np.zeros(envs.count, np.float32)
 
     def collect(self) -> Rollout:
         rollout = self._blank()
         outputs, endings = self._play(rollout)
-        for name, array in self._simulators.buffer.arrays.items():
+        for name, array in self._envs.buffer.arrays.items():
             rollout.observations[name][-1] = array
         _fill_endings(rollout, endings)
         self._fill_log_probs(rollout, outputs)
@@ -38,12 +38,12 @@ class Collector:
         return rollout
 
     def take_episodes(self) -> list[Episode]:
-        episodes, self._simulators.episodes = self._simulators.episodes, []
+        episodes, self._envs.episodes = self._envs.episodes, []
         return episodes
 
     def _play(self, rollout: Rollout) -> tuple[Array, list[list[Ending]]]:
         """Fills observations, actions and rewards. Returns the network's outputs, and each step's endings."""
-        policy, current, enter = self.policy, self._simulators.buffer.arrays, self.vitals.enter
+        policy, current, enter = self.policy, self._envs.buffer.arrays, self.vitals.enter
         outputs, endings = [], []
         for t in range(self._config.rollout):
             enter(Phase.INFERENCE)
@@ -54,7 +54,7 @@ class Collector:
             rollout.actions[t] = actions = policy.distribution(output, current).sample(self._rng)
             self._state = self._state if state is None else state
             enter(Phase.SIMULATOR)
-            rollout.rewards[t], ended = self._simulators.step(actions)
+            rollout.rewards[t], ended = self._envs.step(actions)
             endings.append(ended)
             if ended and self._state.size:
                 self._state[[ending.env for ending in ended]] = 0
@@ -62,7 +62,7 @@ class Collector:
         return np.concatenate(outputs), endings
 
     def _blank(self) -> Rollout:
-        length, envs = grid = self._config.rollout, self._simulators.count
+        length, envs = grid = self._config.rollout, self._envs.count
         return Rollout(
             observations=self.policy.spaces.allocate(length + 1, envs),
             final_observations={},
@@ -94,11 +94,11 @@ class Collector:
 
 
 def _fill_endings(rollout: Rollout, endings: list[list[Ending]]) -> None:
-    flags = {End.TERMINATED: rollout.terminated, End.TRUNCATED: rollout.truncated, End.VOID: rollout.valid}
+    flags = {End.TERMINATED: rollout.terminated, End.TRUNCATED: rollout.truncated, End.NO_STEP: rollout.valid}
     finals: dict[tuple[int, int], Arrays] = {}
     for t, ended in enumerate(endings):
         for env, kind, final_observation in ended:
-            flags[kind][t, env] = kind is not End.VOID
+            flags[kind][t, env] = kind is not End.NO_STEP
             if final_observation:
                 finals[env, t] = final_observation
     for name, steps in rollout.observations.items():

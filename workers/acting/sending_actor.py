@@ -5,22 +5,22 @@ import time
 from a3c.config.settings import Config
 from a3c.transport import protocol
 from a3c.workers.acting.collector import Collector
-from a3c.workers.transport.actor_socket import Uplink
+from a3c.workers.transport.actor_socket import ActorSocket
 from a3c.workers.vitals import Phase
 
 
-class Actor:
-    def __init__(self, config: Config, collector: Collector, uplink: Uplink, *, remote: bool) -> None:
-        self._config, self._collector, self._uplink, self._remote = config, collector, uplink, remote
+class SendingActor:
+    def __init__(self, config: Config, collector: Collector, socket: ActorSocket, *, remote: bool) -> None:
+        self._config, self._collector, self._socket, self._remote = config, collector, socket, remote
         self._flips = self._version = self._lease = 0
         self._rollout_seconds = float("inf")
 
     def step(self, *, wait: bool = True) -> None:
         """Clone the host's policy, collect a rollout and send it. Does nothing without a credit."""
-        collector, uplink, published = self._collector, self._uplink, self._uplink.published
+        collector, socket, published = self._collector, self._socket, self._socket.published
         collector.vitals.enter(Phase.WAITING)
         # Waiting comes before cloning, so that the weights are the newest there are.
-        if not uplink.has_credit(self._window(), wait=wait):
+        if not socket.has_credit(self._window(), wait=wait):
             return
         collector.vitals.enter(Phase.INFERENCE)
         if published.flips != self._flips:
@@ -34,17 +34,17 @@ class Actor:
         episodes = collector.take_episodes()
         delivery = protocol.Delivery(
             lease=self._lease,
-            worker=uplink.worker,
-            sequence=uplink.next_sequence(self._lease),
+            worker=socket.worker,
+            sequence=socket.next_sequence(self._lease),
             version=self._version,
             rollout=rollout,
             episodes=episodes[-protocol.MAX_EPISODES :],
             episode_count=len(episodes),
         )
-        uplink.send(delivery, compress=self._remote)
+        socket.send(delivery, compress=self._remote)
 
     def _window(self) -> int:
         if self._config.sync:
             return 1
-        in_transit = int(self._uplink.published.round_trip / self._rollout_seconds + 0.9)
+        in_transit = int(self._socket.published.round_trip / self._rollout_seconds + 0.9)
         return self._config.credits + min(in_transit, protocol.MAX_EXTRA_CREDITS)

@@ -13,30 +13,30 @@ import numpy as np
 from a3c.arrays import Array
 from a3c.config.settings import Config
 from a3c.data.rollout import Rollout
-from a3c.networks.numpy_mlp import AnalyticNetwork
+from a3c.networks.numpy_mlp import NumpyNetwork
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.policies.normalize import OBSERVATION_CLIP
 from a3c.workers.acting.collector import Collector
-from a3c.workers.envs.adapters import Ending, SeparateSimulators, Simulators
+from a3c.workers.envs.adapters import Ending, EnvAdapter, PlainAdapter
 from a3c.workers.vitals import Phase, Vitals
 
 
 def collector_for(
-    config: Config, policy: NetworkPolicy, simulators: Simulators, rng: np.random.Generator, vitals: Vitals
+    config: Config, policy: NetworkPolicy, envs: EnvAdapter, rng: np.random.Generator, vitals: Vitals
 ) -> Collector:
     leaf = policy.spaces.observations[0]
-    lone = isinstance(simulators, SeparateSimulators) and simulators.count == 1 and not config.life_loss
+    lone = isinstance(envs, PlainAdapter) and envs.count == 1 and not config.life_loss
     plain = not leaf.path and leaf.dtype in ("float32", "float64") and policy.spaces.mask == "none"
-    lean = lone and plain and isinstance(policy.network, AnalyticNetwork) and leaf.kind == "vector"
-    return (SoloCollector if lean else Collector)(config, policy, simulators, rng, vitals)
+    lean = lone and plain and isinstance(policy.network, NumpyNetwork) and leaf.kind == "vector"
+    return (SoloCollector if lean else Collector)(config, policy, envs, rng, vitals)
 
 
 class SoloCollector(Collector):
-    _simulators: SeparateSimulators
+    _envs: PlainAdapter
 
     def _play(self, rollout: Rollout) -> tuple[Array, list[list[Ending]]]:
-        [(name, current)] = self._simulators.buffer.arrays.items()
-        row, seen, step = current[0, ...], rollout.observations[name][:, 0], self._simulators.step_alone
+        [(name, current)] = self._envs.buffer.arrays.items()
+        row, seen, step = current[0, ...], rollout.observations[name][:, 0], self._envs.step_alone
         think, choose = self._forward_pass(name, current.reshape(-1)), self._chooser(rollout)
         outputs, results, thinking = [], [], 0.0
         self.vitals.enter(Phase.SIMULATOR)
@@ -54,7 +54,7 @@ class SoloCollector(Collector):
 
     def _forward_pass(self, name: str, observation: Array) -> Callable[[], Array]:
         """`policy.act` on whatever `observation` then holds, with the normaliser's scale in the weights."""
-        assert isinstance(self.policy.network, AnalyticNetwork)
+        assert isinstance(self.policy.network, NumpyNetwork)
         first, *others = (m.astype(observation.dtype) for m in self.policy.network.folded_policy())
         inputs = np.ones(len(first), first.dtype)
         x = inputs[:-1]
@@ -78,7 +78,7 @@ class SoloCollector(Collector):
 
     def _chooser(self, rollout: Rollout) -> Callable[[int, Array], Any]:
         """Samples step t's action, records it, and gives it as the env takes it."""
-        actions, decoder = rollout.actions, self._simulators.decoder
+        actions, decoder = rollout.actions, self._envs.decoder
 
         def choose_any(t: int, output: Array) -> Any:
             actions[t] = sampled = self.policy.distribution(output[None], {}).sample(self._rng)

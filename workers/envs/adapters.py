@@ -19,7 +19,7 @@ from a3c.data.observations import ObservationBuffer
 from a3c.data.rollout import Episode
 from a3c.errors import UsageError
 from a3c.transport.protocol import MAX_INFO_KEYS
-from a3c.workers.envs.instance import Instance, Site, draw_seed
+from a3c.workers.envs.instance import EnvInstance, EnvSetup, draw_seed
 from a3c.workers.vitals import Phase, Stop, Vitals
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ BAD_OBSERVATION = "an observation that is not finite or not in its space"
 class End(Enum):
     TERMINATED = "terminated"
     TRUNCATED = "truncated"
-    VOID = "no transition took place"
+    NO_STEP = "no transition took place"
 
 
 class Ending(NamedTuple):
@@ -39,12 +39,17 @@ class Ending(NamedTuple):
     final_observation: Arrays | None = None  # of a truncation
 
 
-class Simulators(ABC):
+class EnvAdapter(ABC):
     def __init__(
-        self, site: Site, instances: list[Instance], first: int, rng: np.random.Generator, vitals: Vitals
+        self,
+        setup: EnvSetup,
+        instances: list[EnvInstance],
+        first: int,
+        rng: np.random.Generator,
+        vitals: Vitals,
     ):
-        self._site, self._instances, self._first, self._rng, self._vitals = (
-            site,
+        self._setup, self._instances, self._first, self._rng, self._vitals = (
+            setup,
             instances,
             first,
             rng,
@@ -54,7 +59,7 @@ class Simulators(ABC):
         self.episodes: list[Episode] = []  # finished, for the caller to take
         self._scores, self._began, self._clock = np.zeros(self.count), [0] * self.count, 0
         self._lives = [-math.inf] * self.count
-        self._counts_lives = site.config.life_loss and site.role == "training"
+        self._counts_lives = setup.config.life_loss and setup.role == "training"
         observation, info = instances[0].reset(draw_seed(rng))
         self.spaces = instances[0].spaces(info)
         self.buffer = ObservationBuffer(self.spaces, self.count)
@@ -84,7 +89,7 @@ class Simulators(ABC):
 
     def _rebuild(self, slot: int, error: Exception) -> None:
         """Replace an instance that raised. If that fails too, the supervisor replaces the whole worker."""
-        if self._site.config.serial or isinstance(error, UsageError):
+        if self._setup.config.serial or isinstance(error, UsageError):
             raise error
         log.error("env %d raised %r", self._first + slot, error, exc_info=error)
         self._vitals.record_failure()
@@ -96,11 +101,11 @@ class Simulators(ABC):
         time.sleep(self._vitals.back_off)
         self._vitals.enter(Phase.STARTING)
         seed = draw_seed(self._rng)
-        self._instances.insert(slot, Instance(self._site, self._first + slot, self.count, seed))
+        self._instances.insert(slot, EnvInstance(self._setup, self._first + slot, self.count, seed))
         self.restart(slot, seed)
         self._vitals.enter(Phase.SIMULATOR)
 
-    def _garbled(self, rewards: list[float], terminated: Any) -> list[int]:
+    def _drop_unusable(self, rewards: list[float], terminated: Any) -> list[int]:
         """The envs that gave nonsense. What a terminated env shows is never used, so it may be anything."""
         causes = {i: BAD_OBSERVATION for i in self.buffer.unusable() if not terminated[i]}
         if not sum(map(abs, rewards)) < MAX_REWARD:
@@ -124,14 +129,14 @@ class Simulators(ABC):
     def _lose_episode(self, i: int) -> Ending:
         self._vitals.lost_episodes += not math.isnan(self._scores[i])
         self._scores[i] = math.nan  # so that it is never reported
-        return Ending(i, End.VOID)
+        return Ending(i, End.NO_STEP)
 
     def _lost_life(self, i: int, lives: float) -> bool:
         before, self._lives[i] = self._lives[i], lives
         return lives < before
 
 
-class SeparateSimulators(Simulators):
+class PlainAdapter(EnvAdapter):
     """Ordinary envs, stepped one by one."""
 
     def step(self, actions: Array) -> tuple[list[float], list[Ending]]:
@@ -175,7 +180,7 @@ class SeparateSimulators(Simulators):
                 raised[i] = _explained(error)
                 self.buffer.clear(i)
             vitals.ticks += 1
-        failed = [*raised, *self._garbled(rewards, terminated)]
+        failed = [*raised, *self._drop_unusable(rewards, terminated)]
         self._scores += rewards
         self._clock += 1
         vitals.steps += self.count - len(failed)
@@ -207,11 +212,11 @@ class SeparateSimulators(Simulators):
         self._open_episode(slot, info.get("lives", -math.inf))
 
 
-class NativeSimulators(Simulators):
+class VectorAdapter(EnvAdapter):
     """One natively vectorised env, in either autoreset mode."""
 
     _resetting: list[int]  # the copies whose next step is only their reset
-    _blind: list[int]
+    _on_stand_in: list[int]
 
     def step(self, actions: Array) -> tuple[list[float], list[Ending]]:
         try:
@@ -230,11 +235,15 @@ class NativeSimulators(Simulators):
         self.buffer.write_all(observations, info)
         for i in ended if self._same_step else ():
             self.buffer.write(i, info["final_obs"][i], {})
-        resetting, blind, garbled = self._resetting, self._blind, self._garbled(rewards, terminated)
+        resetting, on_stand_in, garbled = (
+            self._resetting,
+            self._on_stand_in,
+            self._drop_unusable(rewards, terminated),
+        )
         self._scores += rewards
         self._clock += 1
-        void = {*resetting, *blind, *garbled}
-        endings = [self._lose_episode(i) if i in garbled else Ending(i, End.VOID) for i in void]
+        void = {*resetting, *on_stand_in, *garbled}
+        endings = [self._lose_episode(i) if i in garbled else Ending(i, End.NO_STEP) for i in void]
         last_info = info.get("final_info", {}) if self._same_step else info
         closed = [self._close_episode(i, terminated[i], _info_of(last_info, i)) for i in ended]
         endings += [ending for ending in closed if ending.env not in void]
@@ -247,8 +256,8 @@ class NativeSimulators(Simulators):
             self._open_episode(i, info["lives"][i] if "lives" in info else -math.inf)
         self._resetting = [] if self._same_step else ended
         # One copy cannot be reset alone, so it acts on a stand-in observation and that step is void too.
-        self._blind = self.buffer.unusable() if garbled or ended else []
-        for i in self._blind:
+        self._on_stand_in = self.buffer.unusable() if garbled or ended else []
+        for i in self._on_stand_in:
             self.buffer.clear(i)
         self._vitals.ticks += 1
         self._vitals.steps += self.count - len(void)
@@ -263,7 +272,7 @@ class NativeSimulators(Simulators):
                 "a vector env must reset its copies itself; AutoresetMode.DISABLED is not supported"
             )
         self._same_step = mode is AutoresetMode.SAME_STEP
-        self._resetting, self._blind = [], []
+        self._resetting, self._on_stand_in = [], []
         self.buffer.check(observation, info, (self.count,))
         self.buffer.write_all(observation, info)
         if self.buffer.unusable():
@@ -273,17 +282,17 @@ class NativeSimulators(Simulators):
 
 
 @contextmanager
-def open_simulators(
-    site: Site, count: int, first: int, rng: np.random.Generator, vitals: Vitals
-) -> Iterator[Simulators]:
+def open_envs(
+    setup: EnvSetup, count: int, first: int, rng: np.random.Generator, vitals: Vitals
+) -> Iterator[EnvAdapter]:
     """`count` envs, numbered from `first`. Every one that was built gets closed."""
-    instances: list[Instance] = []
+    instances: list[EnvInstance] = []
     try:
         while len(instances) < count and not (instances and instances[0].vectorized):
             vitals.enter(Phase.STARTING)
-            instances.append(Instance(site, first + len(instances), count, draw_seed(rng)))
-        kind = NativeSimulators if instances[0].vectorized else SeparateSimulators
-        yield kind(site, instances, first, rng, vitals)
+            instances.append(EnvInstance(setup, first + len(instances), count, draw_seed(rng)))
+        kind = VectorAdapter if instances[0].vectorized else PlainAdapter
+        yield kind(setup, instances, first, rng, vitals)
     finally:
         with ExitStack() as stack:
             stack.callback(vitals.enter, Phase.WAITING)

@@ -33,7 +33,7 @@ class EnvContext:
     role: Role
 
 
-class Offers(NamedTuple):
+class OptionalArguments(NamedTuple):
     """Arguments that a factory gets if it has a parameter of that name."""
 
     num_envs: int
@@ -41,13 +41,13 @@ class Offers(NamedTuple):
     render_mode: str | None = None
 
 
-def make_env(config: Config, pickled_factory: bytes | None, offers: Offers) -> AnyEnv:
+def make_env(config: Config, pickled_factory: bytes | None, optional: OptionalArguments) -> AnyEnv:
     """One env, or a native vector env."""
     source = cloudpickle.loads(pickled_factory) if pickled_factory else _find(config.env)
     if isinstance(source, gym.envs.registration.EnvSpec):
-        env = _from_spec(source, config, offers)
+        env = _from_spec(source, config, optional)
     else:
-        env = source(**_arguments(source, config, offers))
+        env = source(**_arguments(source, config, optional))
         _check_type(env, config.env)
         env = _limited(env, config)
     for wrapper in config.wrappers:
@@ -73,9 +73,9 @@ def _find(name: str) -> gym.envs.registration.EnvSpec | Callable[..., Any]:
     raise unknown("env", env_id, gym.registry)
 
 
-def _from_spec(spec: gym.envs.registration.EnvSpec, config: Config, offers: Offers) -> AnyEnv:
+def _from_spec(spec: gym.envs.registration.EnvSpec, config: Config, optional: OptionalArguments) -> AnyEnv:
     if config.atari:
-        return _limited(_atari(spec, config, offers), config)
+        return _limited(_atari(spec, config, optional), config)
     entry_point = spec.vector_entry_point if config.vector else spec.entry_point
     if entry_point is None:
         raise UsageError(
@@ -85,11 +85,11 @@ def _from_spec(spec: gym.envs.registration.EnvSpec, config: Config, offers: Offe
         creator = (
             entry_point if callable(entry_point) else gym.envs.registration.load_env_creator(entry_point)
         )
-        arguments = _arguments(creator, config, offers, spec.kwargs)
+        arguments = _arguments(creator, config, optional, spec.kwargs)
         if config.max_episode_steps:
             arguments["max_episode_steps"] = config.max_episode_steps
         if config.vector:
-            arguments["num_envs"] = offers.num_envs
+            arguments["num_envs"] = optional.num_envs
             return gym.make_vec(spec, vectorization_mode="vector_entry_point", **arguments)
         return gym.make(spec, disable_env_checker=True, **arguments)
     except (gym.error.DependencyNotInstalled, ImportError) as error:
@@ -99,31 +99,31 @@ def _from_spec(spec: gym.envs.registration.EnvSpec, config: Config, offers: Offe
         raise UsageError(f"{spec.id} cannot be built here: {error}") from error
 
 
-def _atari(spec: gym.envs.registration.EnvSpec, config: Config, offers: Offers) -> AnyEnv:
+def _atari(spec: gym.envs.registration.EnvSpec, config: Config, optional: OptionalArguments) -> AnyEnv:
     """ALE's own preprocessing, with raw rewards and whole games: learning clips and counts lives itself."""
     if "game" not in spec.kwargs:
         raise UsageError(f"Atari preprocessing needs an Atari id such as ALE/Pong-v5, not {spec.id}")
     creator = import_extra("ale_py.vector_env", "atari").AtariVectorEnv
     arguments = {name: value for name, value in spec.kwargs.items() if name != "frameskip"}
-    arguments |= {"num_envs": offers.num_envs, "num_threads": 1, "reward_clipping": False} | config.env_args
+    arguments |= {"num_envs": optional.num_envs, "num_threads": 1, "reward_clipping": False} | config.env_args
     _check_arguments(creator, config, arguments)
     env: VectorEnv[Any, Any, Any] = creator(**arguments)
-    return FilmedAtari(env, creator(**arguments | FULL_SCREEN)) if offers.render_mode else env
+    return FilmedAtari(env, creator(**arguments | FULL_SCREEN)) if optional.render_mode else env
 
 
 def _arguments(
     creator: Callable[..., Any],
     config: Config,
-    offers: Offers,
+    optional: OptionalArguments,
     registered: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
     wanted = inspect.signature(creator).parameters
-    arguments: dict[str, Any] = {"num_envs": offers.num_envs} if "num_envs" in wanted else {}
+    arguments: dict[str, Any] = {"num_envs": optional.num_envs} if "num_envs" in wanted else {}
     if "context" in wanted:
-        arguments["context"] = offers.context()
+        arguments["context"] = optional.context()
     forwards = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values())
-    if offers.render_mode and ("render_mode" in wanted or forwards):
-        arguments["render_mode"] = offers.render_mode
+    if optional.render_mode and ("render_mode" in wanted or forwards):
+        arguments["render_mode"] = optional.render_mode
     arguments |= config.env_args
     # An id's step limit is Gymnasium's argument, not the env's.
     own = {name: x for name, x in arguments.items() if registered is None or name != "max_episode_steps"}

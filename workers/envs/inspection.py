@@ -12,12 +12,12 @@ from a3c.data.observations import ObservationBuffer
 from a3c.data.spaces import MASK, Spaces
 from a3c.errors import UsageError
 from a3c.policies import distributions
-from a3c.workers.envs.instance import Instance
+from a3c.workers.envs.instance import EnvInstance
 from a3c.workers.vitals import Phase, Vitals
 
 
 @dataclass
-class Findings:
+class InspectionReport:
     spaces: Spaces
     problems: dict[str, str] = field(default_factory=dict)  # the rule, and the first case that broke it
     step_seconds: list[float] = field(default_factory=list)
@@ -27,11 +27,11 @@ class Findings:
 
 
 class Inspection:
-    def __init__(self, instance: Instance, seed: int, vitals: Vitals) -> None:
+    def __init__(self, instance: EnvInstance, seed: int, vitals: Vitals) -> None:
         self._instance, self._env, self._vitals = instance, instance.env, vitals
         began = time.perf_counter()
         observation, info = instance.reset(seed)
-        self.findings = Findings(instance.spaces(info), reset_seconds=[time.perf_counter() - began])
+        self.findings = InspectionReport(instance.spaces(info), reset_seconds=[time.perf_counter() - began])
         self._count = self._env.num_envs if instance.vectorized else 1
         self._buffer = ObservationBuffer(self.findings.spaces, self._count)
         self._rng = np.random.default_rng(seed)

@@ -20,14 +20,14 @@ from a3c.config.settings import Config
 from a3c.data.spaces import MASK, Spaces
 from a3c.errors import UsageError
 from a3c.workers import linux
-from a3c.workers.envs.factory import EnvContext, Offers, Role, make_env
+from a3c.workers.envs.factory import EnvContext, OptionalArguments, Role, make_env
 
 log = logging.getLogger(__name__)
 PORTS = range(20_000, 32_768)  # below the range that outgoing connections draw from
 
 
 @dataclass(frozen=True)
-class Site:
+class EnvSetup:
     """What it takes to build envs on this machine."""
 
     config: Config
@@ -37,16 +37,18 @@ class Site:
     render_mode: str | None = None
 
 
-class Instance:
-    def __init__(self, site: Site, index: int, count: int, seed: int) -> None:
-        self._site, self._index, self._seed = site, index, seed
+class EnvInstance:
+    def __init__(self, setup: EnvSetup, index: int, count: int, seed: int) -> None:
+        self._setup, self._index, self._seed = setup, index, seed
         self._held = contextlib.ExitStack()
         self._others = linux.descendants(os.getpid())
         self._was_reset = False
         with contextlib.ExitStack() as on_error:
             on_error.push(self._held)
             self.env: Any = make_env(
-                site.config, site.pickled_factory, Offers(count, self._context, site.render_mode)
+                setup.config,
+                setup.pickled_factory,
+                OptionalArguments(count, self._context, setup.render_mode),
             )
             on_error.pop_all()
         self._children = linux.descendants(os.getpid()) - self._others
@@ -92,10 +94,10 @@ class Instance:
 
     def _context(self) -> EnvContext:
         folder = tempfile.TemporaryDirectory(
-            prefix="env-", dir=self._site.scratch, ignore_cleanup_errors=True
+            prefix="env-", dir=self._setup.scratch, ignore_cleanup_errors=True
         )
         scratch = Path(self._held.enter_context(folder))
-        return EnvContext(self._free_port(), scratch, self._seed, self._index, self._site.role)
+        return EnvContext(self._free_port(), scratch, self._seed, self._index, self._setup.role)
 
     def _free_port(self) -> int:
         # The reservation keeps other runs off the port until the simulator gets round to binding it.

@@ -6,13 +6,15 @@ import time
 import zmq
 
 from a3c.transport import protocol
-from a3c.transport.shared_memory import Published
+from a3c.transport.shared_memory import PublishedWeights
 
 WAIT_MS = 200  # between looks at the lease, which changes when credits were lost with a learner or a link
 
 
-class Uplink:
-    def __init__(self, context: zmq.SyncContext, endpoint: str, worker: int, published: Published) -> None:
+class ActorSocket:
+    def __init__(
+        self, context: zmq.SyncContext, endpoint: str, worker: int, published: PublishedWeights
+    ) -> None:
         self.worker, self.published = worker, published
         self._socket = context.socket(zmq.DEALER)
         self._socket.routing_id = str(worker).encode()

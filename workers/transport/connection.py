@@ -20,17 +20,17 @@ HANDSHAKE_FAILED = (
 )
 
 
-class LinkLost(ConnectionError):
+class ConnectionLost(ConnectionError):
     pass
 
 
-class HandshakeFailed(LinkLost):
+class HandshakeFailed(ConnectionLost):
     """A ZeroMQ server answered and then hung up. It does that to a wrong token, or as it dies."""
 
 
-class Connection:
+class LearnerConnection:
     def __init__(self, context: zmq.SyncContext, address: str, token: Token, timeout: float) -> None:
-        endpoint = _knock(address)
+        endpoint = _find_endpoint(address)
         self.timeout = timeout
         self.socket = context.socket(zmq.DEALER)
         self.socket.curve_serverkey = token.learner_public
@@ -57,7 +57,7 @@ class Connection:
             return  # the connection is gone; `receive` says why, once it has given out what came before
 
     def receive(self) -> Iterator[protocol.Message]:
-        """What has arrived. Raises `LinkLost` once nothing more can."""
+        """What has arrived. Raises `ConnectionLost` once nothing more can."""
         event = recv_monitor_message(self._monitor)["event"] if self._monitor.poll(0) else 0
         while self.socket.poll(0):
             frames, self._heard_at = self.socket.recv_multipart(), time.monotonic()
@@ -66,13 +66,13 @@ class Connection:
             except protocol.VersionMismatch as error:
                 raise UsageError(f"refused: the learner's {error}; install the same a3c on both") from error
             except ProtocolError as error:
-                raise LinkLost(f"the learner sent a bad message: {error}") from error
+                raise ConnectionLost(f"the learner sent a bad message: {error}") from error
         if event & HANDSHAKE_FAILED:
             raise HandshakeFailed("the token is wrong, or is another run's")
         if event:
-            raise LinkLost("the connection closed")
+            raise ConnectionLost("the connection closed")
         if time.monotonic() - self._heard_at > self.timeout:
-            raise LinkLost(f"silence for {self.timeout:g} s")
+            raise ConnectionLost(f"silence for {self.timeout:g} s")
 
     def request(self, message: protocol.Upward, idle: Callable[[], None]) -> protocol.Message:
         self.send(message)
@@ -91,7 +91,7 @@ class Connection:
             self.socket.close(linger_ms)
 
 
-def _knock(address: str) -> str:
+def _find_endpoint(address: str) -> str:
     """The endpoint at which a ZeroMQ server greets us.
 
     ZeroMQ alone would try only one of a name's addresses, and could not tell a wrong token from an `ssh -L`
@@ -102,7 +102,7 @@ def _knock(address: str) -> str:
         with socket.create_connection((host.strip("[]"), int(port)), DIAL_SECONDS) as plain:
             ip, greeting = plain.getpeername()[0], plain.recv(1)
     except (OSError, UnicodeError) as error:
-        raise LinkLost(str(error)) from error
+        raise ConnectionLost(str(error)) from error
     if greeting != ZMTP_SIGNATURE:
-        raise LinkLost("something answers there, but it is no learner")
+        raise ConnectionLost("something answers there, but it is no learner")
     return f"tcp://[{ip}]:{port}" if ":" in ip else f"tcp://{ip}:{port}"

@@ -12,15 +12,15 @@ import zmq
 
 from a3c.errors import ProtocolError
 from a3c.transport import protocol
-from a3c.transport.shared_memory import ModelSize, Published
-from a3c.workers.transport.connection import Connection, LinkLost
+from a3c.transport.shared_memory import ModelSize, PublishedWeights
+from a3c.workers.transport.connection import ConnectionLost, LearnerConnection
 
 MAX_RELAYED_AT_ONCE = 64
 
 
-class Link:
+class Relay:
     def __init__(self, context: zmq.SyncContext, endpoint: str, size: ModelSize) -> None:
-        self.published = Published(size)
+        self.published = PublishedWeights(size)
         self._size = size
         self._actors = context.socket(zmq.ROUTER)
         self._actors.router_handover = True  # a replaced actor comes back under the same name
@@ -31,12 +31,12 @@ class Link:
 
     def relay(
         self,
-        connection: Connection,
+        connection: LearnerConnection,
         welcome: protocol.Weights,
         idle: Callable[[], None],
         health: Callable[[], list[protocol.Health]],
     ) -> None:
-        """Returns when the run has finished. Raises `LinkLost` when it is time to shake hands again."""
+        """Returns when the run has finished. Raises `ConnectionLost` when it is time to shake hands again."""
         self._lease = welcome.lease
         self._take(welcome, connection)
         poller = zmq.Poller()
@@ -48,7 +48,7 @@ class Link:
                 idle()
                 idle_at = now + 0.05
             if now >= heartbeat_at:
-                self._beat(connection, health())
+                self._send_heartbeat(connection, health())
                 heartbeat_at = now + min(1.0, connection.timeout / 4)
             poller.poll(50)
             for message in connection.receive():
@@ -60,14 +60,14 @@ class Link:
     def close(self) -> None:
         self._actors.close()
 
-    def _forward_deliveries(self, connection: Connection) -> None:
+    def _forward_deliveries(self, connection: LearnerConnection) -> None:
         for _ in range(MAX_RELAYED_AT_ONCE):
             try:
                 connection.forward(self._actors.recv_multipart(zmq.NOBLOCK)[1:])
             except zmq.Again:
                 return
 
-    def _take(self, message: protocol.Message, connection: Connection) -> None:
+    def _take(self, message: protocol.Message, connection: LearnerConnection) -> None:
         if getattr(message, "lease", None) != self._lease:
             return
         match message:
@@ -77,15 +77,17 @@ class Link:
                 try:
                     self._size.check(message.parameters, message.statistics)
                 except ProtocolError as error:
-                    raise LinkLost(f"the learner sent bad weights: {error}") from error
+                    raise ConnectionLost(f"the learner sent bad weights: {error}") from error
                 self.published.publish(message.parameters, message.statistics, message.version, self._lease)
                 self._version = message.version
-                self._beat(connection, [])  # the learner sends no more until it hears that these arrived
+                self._send_heartbeat(
+                    connection, []
+                )  # the learner sends no more until it hears that these arrived
             case protocol.Echo():
                 self._round_trips.append(max(0.0, time.monotonic() - message.sent_at))
                 self.published.round_trip = min(self._round_trips)  # the distance, without the queues
             case protocol.Rejoin():
-                raise LinkLost("the learner no longer knows this host")
+                raise ConnectionLost("the learner no longer knows this host")
 
-    def _beat(self, connection: Connection, health: list[protocol.Health]) -> None:
+    def _send_heartbeat(self, connection: LearnerConnection, health: list[protocol.Health]) -> None:
         connection.send(protocol.Heartbeat(self._lease, self._version, time.monotonic(), health))
