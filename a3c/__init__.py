@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from a3c import returns
+    from a3c.algorithms import Algorithm
+    from a3c.config.fields import setting
     from a3c.config.settings import Config
     from a3c.data.rollout import Rollout
     from a3c.errors import RunFailed, UnsupportedOperation, UsageError
@@ -26,13 +28,15 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "Adam", "Agent", "Categorical", "Config", "EntropyCollapse", "EnvContext", "Evaluation", "Gaussian",
-    "LinearGaussianPolicy", "LinearSoftmaxPolicy", "NetworkPolicy", "PPOConfig", "PPOTrainer", "Policy",
-    "RMSProp", "Rollout", "Rule", "Run", "RunFailed", "TrainingStats", "UnsupportedOperation", "UsageError",
-    "load", "replay", "resume", "returns", "soft_update", "train",
+    "Adam", "Agent", "Algorithm", "Categorical", "Config", "EntropyCollapse", "EnvContext", "Evaluation",
+    "Gaussian", "LinearGaussianPolicy", "LinearSoftmaxPolicy", "NetworkPolicy", "PPOConfig", "PPOTrainer",
+    "Policy", "RMSProp", "Rollout", "Rule", "Run", "RunFailed", "TrainingStats", "UnsupportedOperation",
+    "UsageError", "load", "replay", "resume", "returns", "setting", "soft_update", "train",
 ]  # fmt: skip
 
 _HOMES = {
+    "algorithms": ("Algorithm",),
+    "config.fields": ("setting",),
     "policies.agent": ("Agent",),
     "config.settings": ("Config",),
     "policies.distributions": ("Categorical", "Gaussian"),

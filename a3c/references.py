@@ -11,6 +11,10 @@ from typing import Any
 from a3c.errors import UsageError, unknown
 
 
+class ModuleMissing(UsageError):
+    """The user's module, or one that it imports, is not installed here."""
+
+
 def import_module(name: str) -> ModuleType:
     # Last on the path, so that a file in the current folder cannot shadow an installed package.
     if os.getcwd() not in sys.path:
@@ -22,11 +26,12 @@ def import_module(name: str) -> ModuleType:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         if error.name and name.startswith(error.name):
-            raise unknown("module", name, (found.name for found in pkgutil.iter_modules())) from error
-        raise UsageError(f"module {name!r} cannot be imported: {error}") from error
+            installed = (found.name for found in pkgutil.iter_modules())
+            raise ModuleMissing(unknown("module", name, installed)) from error
+        raise ModuleMissing(f"module {name!r} cannot be imported: {error}") from error
 
 
-def resolve(reference: str) -> Callable[..., Any]:
+def find(reference: str) -> Any:
     module, _, path = reference.partition(":")
     if not path:
         raise UsageError(f"{reference!r} is not of the form module:callable")
@@ -35,6 +40,12 @@ def resolve(reference: str) -> Callable[..., Any]:
         if not hasattr(found, name):
             raise unknown(f"name in {module}", name, (known for known in dir(found) if known[0] != "_"))
         found = getattr(found, name)
+    return found
+
+
+def resolve(reference: str) -> Callable[..., Any]:
+    """`find`, for what must be a class or a function."""
+    found = find(reference)
     if not callable(found):
         raise UsageError(f"{reference} is a {type(found).__name__}, not a class or function")
     return found  # type: ignore[no-any-return]

@@ -10,6 +10,7 @@ from typing import Any
 import cloudpickle
 import gymnasium as gym
 
+from a3c.algorithms import Algorithm
 from a3c.errors import UsageError
 from a3c.launch.processes import process
 from a3c.launch.runs.run_log import RunLog
@@ -51,7 +52,7 @@ class Run:
 def train(
     env: Code | None = None,
     *,
-    algo: Code | None = None,
+    algo: Code | Algorithm | None = None,
     workers: int | None = None,
     steps: float | str | None = None,
     run_dir: Location | None = None,
@@ -113,6 +114,8 @@ def _as_settings(keywords: dict[str, Any]) -> dict[str, Any]:
         )
     if callable(env):
         settings["env"] = _reference(env) or f"__main__:{getattr(env, '__name__', 'factory')}"
+    if isinstance(algo := settings.get("algo"), Algorithm):
+        settings["algo"] = _algorithm_reference(algo)
     for name in {"algo", "model"} & settings.keys():
         settings[name] = _importable(name, settings[name])
     if isinstance(wrappers := settings.get("wrappers"), list | tuple):
@@ -128,10 +131,18 @@ def _importable(what: str, code: Any) -> Any:
     return code
 
 
+def _algorithm_reference(algorithm: Algorithm) -> str:
+    """The learner's process imports it by name, and an instance does not know the name that it was given."""
+    # Modules are listed in the order in which their imports ended, so the one that defines it comes first.
+    for module_name, module in list(sys.modules.items()):
+        for name, value in list(getattr(module, "__dict__", {}).items()):
+            if value is algorithm and module_name not in ("__main__", "__mp_main__"):
+                return f"{module_name}:{name}"
+    raise UsageError("algo must be defined at the top of a module that can be imported, not in the script")
+
+
 def _reference(code: Callable[..., Any]) -> str | None:
     module, name = getattr(code, "__module__", "__main__"), getattr(code, "__qualname__", "")
-    return (
-        f"{module}:{name}"
-        if module != "__main__" and getattr(sys.modules.get(module), name, None) is code
-        else None
-    )
+    if module == "__main__" or getattr(sys.modules.get(module), name, None) is not code:
+        return None
+    return f"{module}:{name}"

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 
+from a3c.config.lookup import find_algorithm
 from a3c.errors import NonFinite, RunFailed
 from a3c.learner import events
 from a3c.learner.guard import DivergenceGuard
@@ -33,9 +34,10 @@ class LearnerLoop:
     ) -> None:
         self._model, self._server, self._published = model, server, published
         self._config, self._live, self._archive, self._emit = model.config, model.live, archive, emit
-        self._metrics, self._guard = Metrics(counters), DivergenceGuard(model.config)
+        self._metrics, self._guard = Metrics(counters), DivergenceGuard()
         self._registry = HostRegistry(server, model, model.config.workers or 0)
         self.dispatcher = Dispatcher(server, model, self._registry, self._metrics, self._guard)
+        self._actors_learn = find_algorithm(model.config.algo).actors_learn
         self._updater = Updater(model, server.wake)
         self._saved_at = self._reported_at = self._published_at = time.monotonic()
         self._origin = self._saved_at - self._live.seconds
@@ -62,7 +64,7 @@ class LearnerLoop:
 
     def finish(self, outcome: events.Outcome) -> None:
         self._apply(self._updater.finished(wait=True))
-        for peer, message in self._server.receive(0.05 if self._config.algo == "a3c" else 0):
+        for peer, message in self._server.receive(0.05 if self._actors_learn else 0):
             self.dispatcher.handle(peer, message)  # the actors' last reports
         self._report()
         try:
@@ -105,13 +107,13 @@ class LearnerLoop:
             sources = sorted({f"{p.host.name} worker {p.delivery.worker}" for p in batch.rollouts})
             log.warning("%s; dropped a batch from %s", result, ", ".join(sources[:8]))
             self._metrics.dropped += len(batch.rollouts)
-            self._guard.watch({}, dropped=1)
+            self._guard.dropped()
         elif result:
             lag = version - sum(pending.delivery.version for pending in batch.rollouts) / len(batch.rollouts)
             self._model.apply(result)
             self._metrics.add_updates(result.stats | {"lag_mean": lag})
-            self._guard.watch(result.stats | {"lag_mean": lag})
-            if self._config.algo != "a3c":
+            self._guard.applied()
+            if not self._actors_learn:
                 self._publish()
         if self._config.sync:
             self.dispatcher.start_round(batch)
@@ -125,7 +127,7 @@ class LearnerLoop:
 
     def _run_timers(self) -> None:
         now = time.monotonic()
-        if self._config.algo != "a3c":
+        if not self._actors_learn:
             self._registry.offer_weights()  # to hosts that have caught up since the last update
         elif now - self._published_at >= HOGWILD_PUBLISH_SECONDS:
             self._publish()

@@ -1,79 +1,115 @@
-"""Layers settings: defaults < the algorithm's defaults < preset < the user's own.
-
-A preset is a TOML file in presets/. `envs` is a pattern for the ids that choose it, and a table
-named after an algorithm holds what applies to that algorithm alone.
-"""
+"""Makes a `Config` from layers of settings: the algorithm's defaults, under a preset, under the user's."""
 
 import dataclasses
-import functools
-import re
-import tomllib
 from collections.abc import Mapping
-from importlib import resources
 from typing import Any
 
-from a3c.config import parsers
-from a3c.config.settings import ALGORITHMS, Config, canonical, settings_of
-from a3c.errors import UsageError, unknown
+from a3c.algorithms import Algorithm
+from a3c.config import parsers, presets
+from a3c.config.common import CommonSettings
+from a3c.config.fields import Setting, read_values, settings_of
+from a3c.config.lookup import find_algorithm, find_algorithm_if_installed
+from a3c.config.settings import Config, all_settings, by_field_name, refuse_unknown
+from a3c.errors import UsageError
 
+Layer = Mapping[str, Any]
 DEFAULT_STEPS = 1_000_000
 
 
-def names() -> list[str]:
-    files = (file.name for file in resources.files(__package__).joinpath("presets").iterdir())
-    return sorted(name.removesuffix(".toml") for name in files if name.endswith(".toml"))
-
-
-def resolve(*layers: Mapping[str, Any]) -> Config:
-    """The config for the user's layers of settings, of which later ones win."""
-    own = functools.reduce(_overlay, map(canonical, layers), dict[str, Any]())
-    if not own.get("env"):
+def resolve(*layers: Layer) -> Config:
+    """The config of a new run."""
+    given = merge(*layers)
+    algo = algo_of(given)
+    check_names(given, algo)
+    if not given.get("env"):
         raise UsageError("no environment: give one, for example --env CartPole-v1")
-    algo = str(own.get("algo", Config.algo)).strip().lower()
-    preset = _choose(str(own.get("preset", "auto")), str(own["env"]).strip())
-    tuned = _for_algorithm(_read("none"), algo) | _for_algorithm(_read(preset), algo)
-    # A time limit alone means that much time, not the preset's step budget.
-    tuned["steps"] = None if own.get("time_limit") else tuned.get("steps", DEFAULT_STEPS)
-    return Config.from_dict(_overlay(tuned, own) | {"preset": preset})
+    algorithm = find_algorithm_if_installed(algo)
+    preset = presets.choose(str(given.get("preset", "auto")), str(given["env"]).strip())
+    tuned = {"steps": DEFAULT_STEPS, **algorithm.defaults, **presets.settings(preset, algo)}
+    if given.get("time_limit"):  # a time limit alone means that much time, not the preset's step budget
+        tuned["steps"] = None
+    return _configure(algorithm, merge(tuned, given, {"preset": preset}))
 
 
-def revise(saved: Config, *layers: Mapping[str, Any]) -> Config:
-    """The config of a run that resumes with these changes."""
-    revised = Config(**functools.reduce(_overlay, map(canonical, layers), vars(saved)))
-    if revised.preset == "auto":
-        revised = dataclasses.replace(revised, preset=saved.preset)
-    for name, setting in settings_of(Config).items():
-        before, after = getattr(saved, name), getattr(revised, name)
-        if setting.fixed and before != after:
-            raise UsageError(f"{name} cannot change when a run resumes: it is {before!r}, not {after!r}")
-    return revised
+def revise(stored: Layer, *changes: Layer) -> Config:
+    """The config of a run that resumes, from the settings that it stored."""
+    algo, revised = algo_of(stored), merge(stored, *changes)
+    _refuse_change("algo", algo, algo_of(revised))
+    check_names(revised, algo)
+    algorithm = find_algorithm_if_installed(algo)
+    before, after = _configure(algorithm, stored), _configure(algorithm, revised)
+    if after.preset == "auto":
+        after = dataclasses.replace(after, preset=before.preset)
+    for name, setting in known_settings(algorithm).items():
+        if setting.fixed:
+            _refuse_change(name, all_settings(before)[name], all_settings(after)[name])
+    return after
 
 
-def _overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    merged = {**under, **over}
-    for name in {"env_args", "eval_env_args"} & under.keys() & over.keys():
-        try:
-            merged[name] = parsers.keywords(under[name]) | parsers.keywords(over[name])
-        except ValueError as error:
-            raise UsageError(f"{name}: {error}") from error
+def override(config: Config, *changes: Layer) -> Config:
+    """Changes common settings without importing the algorithm, for those who only act."""
+    common = {name: getattr(config, name) for name in settings_of(CommonSettings)}
+    return dataclasses.replace(config, **merge(common, *changes))
+
+
+def merge(*layers: Layer) -> dict[str, Any]:
+    """One mapping by field name. Env arguments merge key by key."""
+    merged: dict[str, Any] = {}
+    for layer in map(_flatten, layers):
+        for name in {"env_args", "eval_env_args"} & merged.keys() & layer.keys():
+            try:
+                layer[name] = parsers.keywords(merged[name]) | parsers.keywords(layer[name])
+            except ValueError as error:
+                raise UsageError(f"{name}: {error}") from error
+        merged |= layer
     return merged
 
 
-def _choose(typed: str, env: str) -> str:
-    preset = parsers.name(typed)
-    if preset == "auto":
-        return next((name for name in names() if re.fullmatch(_read(name).get("envs", ""), env)), "none")
-    if preset not in names():
-        raise unknown("preset", typed, names())
-    return preset
+def algo_of(settings: Layer) -> str:
+    return str(read_values({"algo": settings_of(Config)["algo"]}, settings)["algo"])
 
 
-def _read(preset: str) -> dict[str, Any]:
-    return tomllib.loads(
-        resources.files(__package__).joinpath("presets").joinpath(f"{preset}.toml").read_text("utf-8")
-    )
+def known_settings(algorithm: Algorithm) -> dict[str, Setting]:
+    """All that a run of this algorithm accepts, whether or not it uses them."""
+    return settings_of(Config) | settings_of(algorithm.settings)
 
 
-def _for_algorithm(preset: dict[str, Any], algo: str) -> dict[str, Any]:
-    general = {name: value for name, value in preset.items() if name not in (*ALGORITHMS, "envs")}
-    return general | dict(preset.get(algo, {}))
+def check_names(settings: Layer, algo: str) -> None:
+    if settings.keys() - settings_of(Config).keys():
+        refuse_unknown(settings, known_settings(find_algorithm(algo)))
+
+
+def _configure(algorithm: Algorithm, values: Layer) -> Config:
+    """From common settings and the algorithm's own, side by side as users give them."""
+    known, own = settings_of(Config), settings_of(algorithm.settings)
+    checked = algorithm.read_settings(values)
+    fields = {name: value for name, value in values.items() if name in known and name not in own}
+    extra = {}
+    for name, declared in own.items():
+        value = getattr(checked, name)
+        if not issubclass(Config, declared.group):
+            extra[name] = value
+        # An algorithm may declare its own `epochs`, say. `config.epochs` should then agree, if it can.
+        if name in known and known[name].accepts(value):
+            fields[name] = value
+    config = Config(**fields, head=algorithm.head, extra_settings=extra)
+    algorithm.check_config(config)
+    return config
+
+
+def _flatten(layer: Layer) -> dict[str, Any]:
+    """A layer may be the fields of a whole `Config`, two of which follow from its algorithm."""
+    settings = by_field_name(layer)
+    if "extra_settings" not in settings:
+        return settings
+    extra = settings.pop("extra_settings")
+    settings.pop("head", None)
+    for name, value in extra.items():
+        if name in settings_of(Config) or name not in settings:  # or else the caller has set it anew
+            settings[name] = value
+    return settings
+
+
+def _refuse_change(name: str, before: object, after: object) -> None:
+    if before != after:
+        raise UsageError(f"{name} cannot change when a run resumes: it is {before!r}, not {after!r}")

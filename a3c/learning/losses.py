@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from a3c.algorithms.shared import ActorCriticSettings
 from a3c.arrays import Array, Arrays
 from a3c.config.settings import Config
 from a3c.data.rollout import Rollout
@@ -64,7 +65,7 @@ replay = evaluate_rollout  # its public name
 
 
 def actor_critic_gradient(
-    evaluated: EvaluatedRollout, targets: Array, advantages: Array, config: Config
+    evaluated: EvaluatedRollout, targets: Array, advantages: Array, settings: ActorCriticSettings
 ) -> tuple[Array, Stats]:
     """The gradient of mean(-A log pi + value_weight (V - target)^2 - entropy_weight H)."""
     log_probs, entropies, values, backward = evaluated.evaluation
@@ -72,12 +73,12 @@ def actor_critic_gradient(
     advantages, errors = advantages.ravel(), values - targets.ravel()
     gradient = backward(
         log_probs=-weights * advantages,
-        entropies=-config.entropy * weights,
-        values=2 * config.value_weight * weights * errors,
+        entropies=-settings.entropy * weights,
+        values=2 * settings.value_weight * weights * errors,
     )
     policy_loss, value_loss = -weights @ (advantages * log_probs), weights @ (errors * errors)
     return gradient, loss_stats(
-        policy_loss, value_loss, weights @ entropies, config.value_weight, config.entropy
+        policy_loss, value_loss, weights @ entropies, settings.value_weight, settings.entropy
     )
 
 
@@ -89,15 +90,17 @@ def loss_stats(
     return {name: float(value) for name, value in losses.items()}
 
 
-def off_policy_estimates(evaluated: EvaluatedRollout, config: Config) -> tuple[Array, Array, Array]:
+def off_policy_estimates(
+    evaluated: EvaluatedRollout, settings: ActorCriticSettings
+) -> tuple[Array, Array, Array]:
     """Per-sample value targets, advantages and weights, for rules that reuse a batch that may lag.
 
     The ratio to the policy that acted goes into the weight alone, so that it counts once. At lag 0 the
     advantages are GAE's and every valid weight is 1.
     """
-    lam = config.gae_lambda
+    lam = settings.gae_lambda
     targets, _ = vtrace(
-        evaluated.log_rhos, *evaluated.transitions, rho_bar=config.rho_bar, c_bar=config.c_bar, lam=lam
+        evaluated.log_rhos, *evaluated.transitions, rho_bar=settings.rho_bar, c_bar=settings.c_bar, lam=lam
     )
     advantages = traced_advantages(targets, *evaluated.transitions, lam=lam)
     return (

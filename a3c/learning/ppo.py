@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from a3c.algorithms.ppo import SurrogateSettings
 from a3c.arrays import Array
-from a3c.config import parsers
-from a3c.config.settings import setting, validate
+from a3c.config.fields import setting, validate
 from a3c.errors import UsageError
 from a3c.learning.losses import Stats, loss_stats, standardize
 from a3c.learning.optim import Adam, Optimizer
@@ -22,22 +22,19 @@ EvaluateFn = Callable[..., Evaluation]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PPOConfig:
-    lr: float = setting(3e-4, parsers.number, "learning rate", low=0)
-    epochs: int = setting(10, parsers.count, "passes over a batch", low=1)
-    minibatch: int = setting(64, parsers.count, "samples per gradient", low=1)
-    gamma: float = setting(0.99, parsers.number, "for the caller's advantages", low=0, high=1)
-    gae_lambda: float = setting(0.95, parsers.number, "for the caller's advantages", low=0, high=1)
-    objective: str = setting("clip", parsers.name, "surrogate", choices=("clip", "adaptive-kl"))
-    clip: float = setting(0.2, parsers.number, "range for the ratio", positive=True)
-    value_clip: float | None = setting(None, parsers.number, "range for the value", positive=True)
-    vf_coef: float = setting(0.5, parsers.number, "weight of the squared value error", low=0)
-    ent_coef: float = setting(0.01, parsers.number, "weight of the entropy bonus", low=0)
-    max_grad_norm: float = setting(0.5, parsers.number, "cap on each gradient's norm", positive=True)
-    target_kl: float = setting(0.01, parsers.number, "the update stops past it", positive=True)
-    collapse_below: float = setting(0.05, parsers.number, "entropy or sigma that counts as collapsed", low=0)
-    collapse_updates: int = setting(3, parsers.count, "for this many updates in a row", low=1)
-    seed: int = setting(0, parsers.count, "of the shuffling", low=0)
+class PPOConfig(SurrogateSettings):
+    """The settings of a `PPOTrainer`: those of PPO's objective, and these."""
+
+    lr: float = setting(3e-4, "learning rate", low=0)
+    epochs: int = setting(10, "passes over a batch", low=1)
+    minibatch: int = setting(64, "samples per gradient", low=1)
+    gamma: float = setting(0.99, "for the caller's advantages", low=0, high=1)
+    gae_lambda: float = setting(0.95, "for the caller's advantages", low=0, high=1)
+    vf_coef: float = setting(0.5, "weight of the squared value error", low=0)
+    ent_coef: float = setting(0.01, "weight of the entropy bonus", low=0)
+    max_grad_norm: float = setting(0.5, "cap on each gradient's norm", positive=True)
+    target_kl: float = setting(0.01, "the update stops past it", positive=True)
+    seed: int = setting(0, "of the shuffling", low=0)
 
     def __post_init__(self) -> None:
         validate(self)

@@ -5,20 +5,23 @@ import json
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import safetensors
 import safetensors.numpy
 
 from a3c.arrays import Array, Arrays
-from a3c.config.settings import Config
+from a3c.config.fields import settings_of
+from a3c.config.lookup import find_algorithm_if_installed
+from a3c.config.settings import Config, ReleasedSettings
 from a3c.data.spaces import Spaces
 from a3c.errors import UsageError
 from a3c.networks.layout import Layout
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.storage.files import write_atomically
 
-FORMAT = 1
+FORMAT = 2  # format 1 differs only in its config, which has every setting and no `head`
 
 
 class DamagedCheckpoint(UsageError):
@@ -27,6 +30,8 @@ class DamagedCheckpoint(UsageError):
 
 @dataclass
 class Counters:
+    """How far a run has come, and its recent scores."""
+
     steps: int = 0
     version: int = 0
     seconds: float = 0.0
@@ -38,6 +43,8 @@ class Counters:
 
 @dataclass
 class Checkpoint:
+    """All that it takes to act with a policy, or to go on training it."""
+
     config: Config
     spaces: Spaces
     counters: Counters
@@ -71,7 +78,7 @@ class Checkpoint:
         tensors = {name: array.copy(order="C") for name, array in tensors.items()}
         metadata = {
             "format": str(FORMAT),
-            "config": json.dumps(self.config.to_dict()),
+            "config": json.dumps(_own_and_common(self.config)),
             "spaces": json.dumps(dataclasses.asdict(self.spaces)),
             "counters": json.dumps(dataclasses.asdict(self.counters)),
         }
@@ -99,6 +106,13 @@ class Checkpoint:
             tensors["optimizer"],
             _under("rule/", tensors),
         )
+
+
+def _own_and_common(config: Config) -> dict[str, Any]:
+    """Leaves out the settings of other algorithms, so that a later change to those cannot spoil this file."""
+    own = settings_of(find_algorithm_if_installed(config.algo).settings)
+    others = settings_of(ReleasedSettings).keys() - own.keys()
+    return {name: value for name, value in config.to_dict().items() if name not in others}
 
 
 def _checksum(tensors: Arrays, metadata: dict[str, str]) -> str:

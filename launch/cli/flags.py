@@ -1,16 +1,22 @@
 """Flags from the config's fields, and an argument parser whose errors name the nearest valid flag."""
 
 import argparse
+import dataclasses
 import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NoReturn
 
+from a3c.algorithms import BUILT_IN
 from a3c.config import parsers
-from a3c.config.settings import GROUPS, Config, Setting, settings_of
+from a3c.config.common import CommonSettings
+from a3c.config.fields import Setting, settings_of
+from a3c.config.flags import REPEATED, flag_of
+from a3c.config.lookup import find_algorithm, find_algorithm_if_installed
+from a3c.config.settings import Config
 from a3c.errors import UsageError, unknown
 
+SETTING = "setting:"  # marks settings among the parsed arguments, so that their names cannot collide
 ENV_SETTINGS = ("env", "env_args", "wrappers")
-REPEATED = {"env_args": "KEY=VALUE", "eval_env_args": "KEY=VALUE", "wrappers": "MODULE:NAME"}
 PLACEHOLDERS: dict[object, str] = {
     parsers.count: "N",
     parsers.number: "X",
@@ -21,51 +27,62 @@ PLACEHOLDERS: dict[object, str] = {
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, command: str, description: str) -> None:
+    """The arguments of one command, some of which are settings. Bad ones raise `UsageError`."""
+
+    def __init__(self, command: str, description: str, **options: Any) -> None:
         super().__init__(
-            f"a3c {command}", description=description, allow_abbrev=False, formatter_class=_Formatter
+            f"a3c {command}",
+            description=description,
+            allow_abbrev=False,
+            formatter_class=_Formatter,
+            **options,
         )
-        self._settings: list[str] = []
+        self._algo: str | None = None
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}; see {self.prog} --help")
 
-    def add_settings(
-        self, names: Collection[str] | None = None, *, listed: Callable[[Setting], bool] = bool
-    ) -> None:
-        """Flags for these settings, or for all. A flag that is not given leaves no value."""
-        for kind in GROUPS:
-            group = self if names else self.add_argument_group(kind.__doc__)
-            for name, setting in settings_of(kind).items():
-                if names is None or name in names:
-                    options = _options(name, setting, listed=listed(setting))
-                    group.add_argument(_flag(name), dest=name, default=argparse.SUPPRESS, **options)
-                    self._settings.append(name)
+    def add_settings(self, names: Collection[str]) -> None:
+        for name in names:
+            self._add_setting(self, name, settings_of(Config)[name], listed=True)
+
+    def add_all_settings(self, algo: str | None, *, list_all: bool, list_fixed: bool = True) -> None:
+        """Those of any run, and those of the algorithm that the command names, which are always listed."""
+        self._algo = algo
+        own = _own_settings(algo) if algo else {}
+        groups: dict[str, Any] = {}
+        for name, setting in (settings_of(Config) | own).items():
+            title = f"Settings of --algo {algo}" if name in own else str(setting.group.__doc__).rstrip(".")
+            if title not in groups:
+                groups[title] = self.add_argument_group(title)
+            listed = list_all or name in own or (setting.basic and not (algo and _of_an_algorithm(name)))
+            self._add_setting(
+                groups[title], name, setting, listed=listed and (list_fixed or not setting.fixed)
+            )
 
     def read(self, words: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
-        """The command's own arguments, and apart from them the settings."""
-        words = _tidy(words)
+        """The command's own arguments, and apart from them the settings that were given."""
+        words = tidy(words)
         flags = [flag for action in self._actions for flag in action.option_strings]
         for word in words:
             if word.startswith("--") and (flag := word.partition("=")[0]) not in flags:
+                if self._algo:
+                    find_algorithm(self._algo)  # if its module is missing, that is why its flag is unknown
                 raise unknown("flag", flag, flags)
         arguments = self.parse_args(words)
-        return arguments, {name: vars(arguments)[name] for name in self._settings if name in arguments}
+        given = [name for name in vars(arguments) if name.startswith(SETTING)]
+        return arguments, {name.removeprefix(SETTING): getattr(arguments, name) for name in given}
 
-
-def as_flags(config: Config, names: Collection[str]) -> list[str]:
-    """Command-line words that set these settings as the config has them."""
-    words = []
-    for name, value in config.to_dict().items():
-        if name not in names:
-            continue
-        if isinstance(value, bool):
-            words.append(_flag(name if value else f"no_{name}"))
-        elif name in REPEATED:
-            words += [word for item in value for word in (_flag(name), item)]
-        else:
-            words += [_flag(name), *map(str, value if isinstance(value, tuple) else [value])]
-    return words
+    @staticmethod
+    def _add_setting(group: Any, name: str, setting: Setting, *, listed: bool) -> None:
+        options = _options(name, setting)
+        options["help"] = _help(name, setting) if listed else argparse.SUPPRESS
+        try:
+            group.add_argument(flag_of(name), dest=SETTING + name, default=argparse.SUPPRESS, **options)
+        except argparse.ArgumentError as error:
+            raise UsageError(
+                f"a setting cannot be named {name}: this command has that flag itself"
+            ) from error
 
 
 def typed(parse: Callable[[Any], Any], **limits: Any) -> Callable[[str], Any]:
@@ -73,7 +90,7 @@ def typed(parse: Callable[[Any], Any], **limits: Any) -> Callable[[str], Any]:
 
     def read(text: str) -> Any:
         try:
-            return Setting(parse, "", **limits).read(text)
+            return Setting(parse, **limits).read(text)
         except ValueError as error:
             raise argparse.ArgumentTypeError(str(error)) from error
 
@@ -81,6 +98,8 @@ def typed(parse: Callable[[Any], Any], **limits: Any) -> Callable[[str], Any]:
 
 
 class _Formatter(argparse.HelpFormatter):
+    """Keeps the usage line to the arguments that are required."""
+
     def __init__(self, prog: str) -> None:
         super().__init__(prog, max_help_position=26)
 
@@ -89,31 +108,46 @@ class _Formatter(argparse.HelpFormatter):
         super().add_usage(usage, needed, [], prefix)  # the flags are listed below; twice would bury them
 
 
-def _flag(name: str) -> str:
-    return "--" + (name.removesuffix("s") if name in REPEATED else name).replace("_", "-")
+def _own_settings(algo: str) -> dict[str, Setting]:
+    """With the defaults that the algorithm gives them."""
+    algorithm = find_algorithm_if_installed(algo)
+    return {
+        name: dataclasses.replace(setting, default=algorithm.defaults.get(name, setting.default), basic=False)
+        for name, setting in settings_of(algorithm.settings).items()
+    }
 
 
-def _options(name: str, setting: Setting, *, listed: bool) -> dict[str, Any]:
-    default = getattr(Config, name, None)
-    text = setting.help + (f": {', '.join(setting.choices)}" if setting.choices else "")
-    if isinstance(default, int | float) and default is not False and not setting.common:
-        text += f" ({default})"
-    options: dict[str, Any] = {"help": text.replace("%", "%%") if listed else argparse.SUPPRESS}
+def _of_an_algorithm(name: str) -> bool:
+    return name not in settings_of(CommonSettings)
+
+
+def _help(name: str, setting: Setting) -> str:
+    text = setting.help
+    if name == "algo":
+        text = f"{', '.join(BUILT_IN)} or module:name"
+    if setting.choices:
+        text += f": {', '.join(map(str, setting.choices))}"
+    if not setting.basic and setting.default not in (None, "", (), {}) and setting.default is not False:
+        text += f" ({setting.default})"
+    return text.strip(": ").replace("%", "%%")
+
+
+def _options(name: str, setting: Setting) -> dict[str, Any]:
     if setting.parse is parsers.switch:
-        return options | {"action": argparse.BooleanOptionalAction}
+        return {"action": argparse.BooleanOptionalAction}
     if name in REPEATED:
-        return options | {"action": "append", "metavar": REPEATED[name]}
+        return {"action": "append", "metavar": REPEATED[name]}
     nargs = "+" if setting.parse is parsers.widths else None
-    return options | {"metavar": PLACEHOLDERS.get(setting.parse, "NAME"), "nargs": nargs}
+    return {"metavar": PLACEHOLDERS.get(setting.parse, "NAME"), "nargs": nargs}
 
 
-def _tidy(words: Sequence[str]) -> list[str]:
+def tidy(words: Sequence[str]) -> list[str]:
     """Accept `_` in a flag, and values that argparse would take for one: -1e2, or an sbatch option."""
-    tidy: list[str] = []
+    result: list[str] = []
     for word in words:
-        flag = tidy[-1] if tidy and re.fullmatch(r"--[\w-]+", tidy[-1]) else ""
+        flag = result[-1] if result and re.fullmatch(r"--[\w-]+", result[-1]) else ""
         if flag.endswith("sbatch") or (flag and re.match(r"-\.?\d", word)):
-            tidy[-1] += f"={word}"
+            result[-1] += f"={word}"
         else:
-            tidy.append(re.sub(r"^--[\w-]+", lambda flag: flag[0].replace("_", "-"), word))
-    return tidy
+            result.append(re.sub(r"^--[\w-]+", lambda flag: flag[0].replace("_", "-"), word))
+    return result

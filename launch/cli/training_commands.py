@@ -9,6 +9,7 @@ from pathlib import Path
 from a3c.config import parsers
 from a3c.errors import UsageError
 from a3c.launch.cli.flags import ENV_SETTINGS, Parser, typed
+from a3c.launch.cli.named_algorithm import algorithm_to_resume, algorithm_to_train
 from a3c.launch.processes import process
 from a3c.launch.training.plan import LISTENING, Plan, plan_resume, plan_start
 
@@ -24,7 +25,8 @@ def train(parser: Parser, words: Sequence[str]) -> None:
 def resume(parser: Parser, words: Sequence[str]) -> None:
     """Go on with a run from its latest checkpoint."""
     parser.add_argument("directory", type=Path, metavar="DIR")
-    _add_all_settings(parser, words, changeable_only=True)
+    parser.add_argument("--help-all", action="help", help="list every setting that can change")
+    parser.add_all_settings(algorithm_to_resume(words), list_all="--help-all" in words, list_fixed=False)
     arguments, settings = parser.read(words)
     _run(plan_resume(arguments.directory, settings))
 
@@ -116,8 +118,8 @@ def launch(parser: Parser, words: Sequence[str]) -> None:
         settings, given.run_dir, given.config, given.learners, given.hosts, resume=given.resume
     )
     if given.engine == "slurm":
-        requests = slurm.SbatchOptions([*given.sbatch, *given.learner_sbatch], worker_options, given.setup)
-        slurm.launch(deployment, requests, dry_run=given.dry_run)
+        options = slurm.SbatchOptions([*given.sbatch, *given.learner_sbatch], worker_options, given.setup)
+        slurm.launch(deployment, options, dry_run=given.dry_run)
     else:
         ray.launch(deployment, ray.Placement(given.address, given.learner_gpus), dry_run=given.dry_run)
 
@@ -126,14 +128,9 @@ def _training_flags(parser: Parser, words: Sequence[str]) -> Parser:
     parser.add_argument("--run-dir", type=Path, metavar="DIR", help="default: a new folder under runs/")
     parser.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML; flags win")
     parser.add_argument("--resume", action="store_true", help="go on with the run in DIR, if there is one")
-    _add_all_settings(parser, words)
-    return parser
-
-
-def _add_all_settings(parser: Parser, words: Sequence[str], *, changeable_only: bool = False) -> None:
     parser.add_argument("--help-all", action="help", help="list every setting")
-    everything = "--help-all" in words
-    parser.add_settings(listed=lambda own: (everything or own.common) and not (changeable_only and own.fixed))
+    parser.add_all_settings(algorithm_to_train(words), list_all="--help-all" in words)
+    return parser
 
 
 def _run(plan: Plan) -> None:

@@ -2,21 +2,23 @@
 
 import dataclasses
 import shlex
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from a3c.config.settings import Config, canonical
+from a3c.config.flags import as_flags
+from a3c.config.settings import Config
 from a3c.errors import UsageError
-from a3c.launch.cli.flags import as_flags
-from a3c.launch.runs import config_file
 from a3c.launch.runs.run_directory import RunDirectory
 from a3c.launch.training.plan import LISTENING, plan_start
 
 
 @dataclass(frozen=True)
 class Deployment:
+    """A run that is to be started on a cluster."""
+
     config: Config
     given: list[str]  # the settings that the user named
     run_dir: Path
@@ -37,11 +39,12 @@ class Deployment:
         """Checks everything now, not after hours in a queue."""
         plan = plan_start(settings, run_dir, file, resume=resume, defaults=LISTENING)
         config = dataclasses.replace(plan, ranks=learners).config
-        given = list({**(config_file.read(file.expanduser()) if file else {}), **canonical(settings)})
         directory = RunDirectory(run_dir or RunDirectory.default_path(config))
         if directory.is_live or (directory.holds_a_run and not resume):
             raise UsageError(f"{directory.path} already holds a run: add --resume once it has stopped")
-        return cls(config, given, directory.path.absolute(), learners, hosts)
+        for warning in plan.warnings:
+            print(f"warning: {warning}", file=sys.stderr)
+        return cls(config, plan.given, directory.path.absolute(), learners, hosts)
 
     @property
     def workers(self) -> int | None:

@@ -87,11 +87,11 @@ class RunDirectory:
                         self.archive.folder.rmdir()
                         self.path.rmdir()
 
-    def read_config(self) -> Config:
+    def read_settings(self) -> dict[str, Any]:
         if not self.config.is_file() or not self.history.is_file():
             raise UsageError(f"{self.path} is not a run directory: it needs a config.toml and a run.json")
         self.starts()
-        return Config.from_dict(config_file.read(self.config))
+        return config_file.read(self.config)
 
     def starts(self) -> list[dict[str, Any]]:
         if not self.history.exists():

@@ -12,9 +12,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from a3c.config.flags import as_flags
 from a3c.config.settings import Config
 from a3c.errors import RunFailed, UsageError
-from a3c.launch.cli.flags import as_flags
 from a3c.launch.processes import process
 from a3c.launch.processes.env_process import EnvProcess, new_vitals
 from a3c.launch.processes.interrupts import Interrupts

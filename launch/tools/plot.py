@@ -27,7 +27,7 @@ class Band:
 def gather(paths: Sequence[Path], metric: str, against: str) -> list[Band]:
     groups: dict[str, tuple[dict[str, Any], list[Array]]] = {}
     for directory in map(RunDirectory, paths):
-        settings = {k: v for k, v in directory.read_config().to_dict().items() if k not in IGNORED_SETTINGS}
+        settings = {k: v for k, v in directory.read_settings().items() if k not in IGNORED_SETTINGS}
         groups.setdefault(repr(settings), (settings, []))[1].append(_curve(directory, metric, against))
     labels = _labels([settings for settings, _ in groups.values()])
     return [_band(label, curves) for label, (_, curves) in zip(labels, groups.values(), strict=True)]

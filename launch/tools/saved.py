@@ -25,7 +25,7 @@ def open_saved(source: Path, own: Mapping[str, Any], *, needs: Collection[str]) 
     if path == source.expanduser() and (flags := saved.unconfirmed_code(own, needs)):
         raise UsageError(f"{path} names code to import; if you trust it, add {flags} (or that keyword)")
     # The caller's env arguments win over those for evaluation, which win over those for training.
-    config = layers.revise(saved, {"env_args": saved.eval_env_args}, own)
+    config = layers.override(saved, {"env_args": saved.eval_env_args}, own)
     return path, dataclasses.replace(checkpoint, config=dataclasses.replace(config, eval_env_args={}))
 
 

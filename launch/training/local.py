@@ -7,6 +7,7 @@ import signal
 
 import zmq
 
+from a3c.config.lookup import find_algorithm
 from a3c.errors import RunFailed, UsageError
 from a3c.launch.processes.entry_points import learn
 from a3c.launch.processes.env_process import new_vitals
@@ -141,6 +142,8 @@ def _connect_specs(
     setup: EnvSetup, spec: LearnerSpec, found: EnvInfo, endpoint: str, stream: int
 ) -> tuple[LearnerSpec, WorkerSpec]:
     config, published = setup.config, PublishedWeights(found.size)
-    shared = SharedModel(config, found.size, config.workers or 0) if config.algo == "a3c" else None
+    shared = None
+    if find_algorithm(config.algo).actors_learn:
+        shared = SharedModel(config, found.size, config.workers or 0)
     spec = dataclasses.replace(spec, local=LocalActors(found.spaces, endpoint, published, shared))
     return spec, WorkerSpec(setup, found.spaces, endpoint, published, stream, shared)

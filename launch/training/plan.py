@@ -5,26 +5,40 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from a3c.config.layers import resolve, revise
+from a3c.algorithms import BUILT_IN, built_in
+from a3c.config import layers
+from a3c.config.flags import flag_of
+from a3c.config.lookup import find_algorithm_if_installed
 from a3c.config.settings import Config
+from a3c.config.unused import lists_every_setting, unused_settings
 from a3c.errors import UsageError
 from a3c.launch.runs import config_file
 
 LISTENING = {"workers": 0, "listen": "*:0"}  # the defaults of `a3c learner`
-SHAPING = ("network", "hidden", "recurrent", "recurrent_size", "sigma", "normalize_observations")
+NETWORK_SHAPE = ("network", "hidden", "recurrent", "recurrent_size", "sigma", "normalize_observations")
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A run that is about to start or resume, with its input checked."""
+
     config: Config
     run_dir: Path | None
     resumes: bool
+    given: list[str]  # the settings that the user named, and that have an effect
+    warnings: list[str]
     ranks: int = 1
 
     def __post_init__(self) -> None:
-        if self.ranks > 1 and (self.config.algo != "impala" or self.config.serial):
-            what = "--serial" if self.config.serial else f"--algo {self.config.algo}"
-            raise UsageError(f"{what} does not support several learners; only --algo impala does")
+        if self.ranks == 1:
+            return
+        if self.config.serial:
+            raise UsageError("--serial does not support several learners")
+        if not find_algorithm_if_installed(self.config.algo).distributed_rule:
+            able = " or ".join(name for name in BUILT_IN if built_in(name).distributed_rule)
+            raise UsageError(
+                f"--algo {self.config.algo} does not support several learners; only --algo {able} does"
+            )
 
 
 def plan_start(
@@ -36,31 +50,64 @@ def plan_start(
     defaults: Mapping[str, Any] | None = None,
 ) -> Plan:
     """With `resume`, goes on with the run in `run_dir` if there is one."""
-    layers = [config_file.read(file.expanduser()) if file else {}, settings]
     if resume and run_dir is None:
         raise UsageError("--resume needs the --run-dir to look in")
+    defaults, stored = defaults or {}, {}
+    resumes = False
     if resume and run_dir and (run_dir.expanduser() / "config.toml").exists():
-        listened = "listen" in config_file.read(run_dir.expanduser() / "config.toml")
-        return plan_resume(run_dir, {} if listened else defaults or {}, *layers)
-    config = resolve(defaults or {}, *layers)
-    if config.init_from:
-        config = resolve(defaults or {}, _network_of(config.init_from), *layers)
-    return Plan(config, run_dir, resumes=False)
+        resumes, stored = True, _stored_settings(run_dir)
+    from_file = _read_file(file.expanduser(), stored, settings) if file else {}
+    if resumes:
+        config = layers.revise(stored, {} if "listen" in stored else defaults, from_file, settings)
+    else:
+        config = layers.resolve(defaults, from_file, settings)
+        if config.init_from:
+            config = layers.resolve(defaults, _network_of(config.init_from), from_file, settings)
+    return _plan(config, run_dir, [from_file, settings], resumes=resumes)
 
 
-def plan_resume(run_dir: Path, *changes: Mapping[str, Any]) -> Plan:
+def plan_resume(run_dir: Path, changes: Mapping[str, Any]) -> Plan:
+    return _plan(layers.revise(_stored_settings(run_dir), changes), run_dir, [changes], resumes=True)
+
+
+def _plan(config: Config, run_dir: Path | None, sources: list[Mapping[str, Any]], *, resumes: bool) -> Plan:
+    algorithm = find_algorithm_if_installed(config.algo)
+    named = layers.merge(*sources)
+    chosen = layers.merge(*(source for source in sources if not lists_every_setting(source)))
+    unused = unused_settings(config, algorithm, named)
+    warnings = [f"{what} does not use {flag_of(name)}" for name, what in unused.items() if name in chosen]
+    return Plan(config, run_dir, resumes, [name for name in named if name not in unused], warnings)
+
+
+def _read_file(file: Path, stored: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    settings = layers.merge(config_file.read(file))
+    algo = layers.algo_of(layers.merge(stored, settings, flags))
+    if lists_every_setting(settings) and layers.algo_of(settings) != algo:
+        # Another run's config.toml, tried with another algorithm: what only its algorithm had is left out.
+        known = layers.known_settings(find_algorithm_if_installed(algo))
+        settings = {name: value for name, value in settings.items() if name in known}
+    try:
+        layers.check_names(settings, algo)
+    except UsageError as error:
+        raise UsageError(f"{file}: {error}") from error
+    return settings
+
+
+def _stored_settings(run_dir: Path) -> dict[str, Any]:
     from a3c.launch.runs.run_directory import RunDirectory
 
-    config = RunDirectory(run_dir).read_config()
-    return Plan(revise(config, *changes), run_dir, resumes=True)
+    return RunDirectory(run_dir).read_settings()
 
 
 def _network_of(source: str) -> dict[str, Any]:
-    """Saved weights bring their network along, as a preset's may have changed. Not `model`: that is code."""
+    """The network settings of saved weights, since the preset that chose them may have changed.
+
+    `model` is left out: it names code, which only the user may ask to import.
+    """
     from a3c.launch.runs.run_directory import find_checkpoint
 
     try:
         saved = find_checkpoint(source)[1].config
     except UsageError:  # a queued job's source may not exist yet; the run reports it when it starts
         return {}
-    return {name: getattr(saved, name) for name in SHAPING}
+    return {name: getattr(saved, name) for name in NETWORK_SHAPE}

@@ -15,7 +15,9 @@ from typing import Any, TypeVar
 import zmq
 
 from a3c.config import layers, parsers
-from a3c.config.settings import Config, EnvSettings, canonical, settings_of
+from a3c.config.common import EnvSettings
+from a3c.config.fields import settings_of
+from a3c.config.settings import Config
 from a3c.errors import RunFailed, UsageError, printable
 from a3c.launch.processes import process
 from a3c.launch.processes.interrupts import Interrupts
@@ -194,7 +196,7 @@ def _env_settings(config: Config) -> list[Any]:
 
 def own_config(offered: Mapping[str, Any], own: Mapping[str, Any]) -> Config:
     """The learner's settings under this machine's. Code is imported only on the word of our command line."""
-    config = layers.revise(Config.from_dict(offered), {"workers": linux.cores()}, own)
+    config = layers.override(Config.from_dict(offered), {"workers": linux.cores()}, own)
     if flags := config.unconfirmed_code(own):
         raise UsageError(f"the learner names code to import; if you trust it, add {printable(flags)}")
     return config
@@ -203,7 +205,6 @@ def own_config(offered: Mapping[str, Any], own: Mapping[str, Any]) -> Config:
 def attach(
     connect: str, token_file: Path | None, own: Mapping[str, Any], name: str | None, wait: float | None
 ) -> None:
-    own = canonical(own)
     if dataclasses.replace(Config(listen="0"), **own).workers == 0:  # checks the values before any waiting
         raise UsageError("workers: must be at least 1, not 0")
     learner_address = LearnerAddress(connect, token_file)

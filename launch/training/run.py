@@ -7,6 +7,7 @@ import secrets
 from pathlib import Path
 from typing import Any
 
+from a3c.config.lookup import find_algorithm
 from a3c.config.settings import Config
 from a3c.errors import UsageError
 from a3c.launch.processes.interrupts import Interrupts
@@ -32,6 +33,7 @@ def run_training(
 ) -> tuple[Path, Outcome, dict[str, Any]]:
     """Returns the run directory, why the run ended, and its last metrics."""
     config = _fill_unset(plan.config)
+    find_algorithm(config.algo)  # a missing module is refused now, before any simulator starts
     directory = RunDirectory(plan.run_dir or RunDirectory.default_path(config))
     with contextlib.ExitStack() as stack:
         run_log = stack.enter_context(RunLog(quiet=quiet))
@@ -41,6 +43,8 @@ def run_training(
             raise UsageError(
                 f"{directory.path} already holds a run: go on with `a3c resume`, or choose another --run-dir"
             )
+        for warning in plan.warnings:
+            log.warning("%s", warning)
         setup = EnvSetup(config, stack.enter_context(scratch_folder()), pickled_factory)
         initial = None
         if config.init_from and not directory.archive.newest_first():

@@ -101,8 +101,10 @@ class Dispatcher:
         record.drops += progress.dropped
         self._metrics.dropped += progress.dropped
         self._metrics.add_episodes(progress.episodes, progress.episode_count)
-        self._guard.watch(progress.stats, dropped=progress.dropped)
-        if progress.updates:
+        if not progress.updates:
+            self._guard.dropped(progress.dropped)
+        else:
+            self._guard.applied()
             record.lag = progress.lag / progress.updates
             self._metrics.add_updates(progress.stats | {"lag_mean": progress.lag}, progress.updates)
             self._model.merge_statistics(progress.moments)

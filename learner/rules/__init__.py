@@ -1,32 +1,34 @@
-"""The third seam. A rule takes rollouts and gives a delta and statistics, with no I/O."""
+"""The updates of the algorithms. A rule takes a batch of rollouts, and gives a delta for the weights."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
 
 from a3c import references
 from a3c.arrays import Array, Arrays
-from a3c.config.settings import Config
+from a3c.config.lookup import find_algorithm
+from a3c.config.settings import Config, all_settings
 from a3c.data.rollout import Rollout
 from a3c.errors import UsageError
 from a3c.learning.losses import Stats
 from a3c.learning.optim import Optimizer
 from a3c.policies.network_policy import NetworkPolicy
 
-BUILT_IN = {
-    "impala": "a3c.learner.rules.impala:Impala",
-    "a2c": "a3c.learner.rules.impala:Impala",  # at lag 0, V-trace is the on-policy actor-critic
-    "a3c": "a3c.learner.rules.impala:Impala",  # for the rollouts of remote workers
-    "ppo": "a3c.learner.rules.ppo:AsyncPPO",
-    "trpo": "a3c.learner.rules.trpo:Trpo",
-    "acktr": "a3c.learner.rules.acktr:Acktr",
-}
-
 
 class Rule(ABC):
-    """`policy` is the rule's own copy, set to the current weights before each update; it may be changed."""
+    """A way to learn that uses each batch for one update, and then lets it go.
+
+    `policy` is the rule's own copy, set to the current weights before each update; it may be changed.
+    """
 
     def __init__(self, config: Config, policy: NetworkPolicy, optimizer: Optimizer) -> None:
         self.config, self.policy, self.optimizer = config, policy, optimizer
         self.state: Arrays = {}  # saved in checkpoints, and put back on resume
+
+    @cached_property
+    def settings(self) -> Any:
+        """The algorithm's own settings, as an instance of the class that it declares."""
+        return find_algorithm(self.config.algo).read_settings(all_settings(self.config))
 
     @abstractmethod
     def update(self, batch: Rollout, lr: float) -> tuple[Array, Stats]:
@@ -40,7 +42,8 @@ class Rule(ABC):
 
 
 def build_rule(config: Config, policy: NetworkPolicy, optimizer: Optimizer) -> Rule:
-    kind = references.resolve(BUILT_IN.get(config.algo, config.algo))
+    kind = find_algorithm(config.algo).rule
+    kind = references.find(kind) if isinstance(kind, str) else kind
     if not (isinstance(kind, type) and issubclass(kind, Rule)):
         raise UsageError(f"--algo {config.algo} is not a subclass of a3c.Rule")
     return kind(config, policy, optimizer)

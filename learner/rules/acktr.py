@@ -20,6 +20,8 @@ SIDES = ("inputs", "output_gradients")
 
 
 class Acktr(NaturalRule):
+    """Averages each layer's two factors over time, and multiplies the gradient by their inverses."""
+
     def __init__(self, config: Config, policy: NetworkPolicy, optimizer: Optimizer) -> None:
         super().__init__(config, policy, optimizer)
         blank = ObservationBuffer(policy.spaces, 1)
@@ -54,7 +56,7 @@ class Acktr(NaturalRule):
                 key, moment = f"{layer}/{side}", rows.T @ rows / len(rows)
                 self.state[key] = DECAY * self.state.get(key, moment) + (1 - DECAY) * moment
         if self._updates % REFRESH_EVERY == 0:
-            damping = math.sqrt(self.config.damping)  # half of it for each factor
+            damping = math.sqrt(self.settings.damping)  # half of it for each factor
             self._inverses = {
                 key: np.linalg.inv(x + damping * np.eye(len(x))) for key, x in self.state.items()
             }

@@ -20,6 +20,8 @@ MIN_SCORE_ROWS = 256
 
 
 class Trpo(NaturalRule):
+    """Finds the natural gradient by conjugate gradients, and halves the step until it keeps within its KL."""
+
     def __init__(self, config: Config, policy: NetworkPolicy, optimizer: Optimizer) -> None:
         super().__init__(config, policy, optimizer)
         if policy.layout.size > (limit := MAX_SCORE_ENTRIES // MIN_SCORE_ROWS):
@@ -34,7 +36,7 @@ class Trpo(NaturalRule):
         scores = self.policy.score_matrix(take(evaluated.observations, rows), evaluated.actions[rows])
 
         def fisher_times(vector: Array) -> Array:
-            return np.asarray((scores @ vector) @ scores / len(rows) + self.config.damping * vector)
+            return np.asarray((scores @ vector) @ scores / len(rows) + self.settings.damping * vector)
 
         direction = conjugate_gradients(fisher_times, ascent)
         step = direction * math.sqrt(2 * radius / (direction @ fisher_times(direction) + 1e-30))

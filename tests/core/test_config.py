@@ -1,7 +1,8 @@
 import pytest
 
-from a3c.config import layers, parsers
-from a3c.config.settings import ALGORITHMS, Config
+from a3c.algorithms import BUILT_IN
+from a3c.config import layers, parsers, presets
+from a3c.config.settings import Config
 from a3c.errors import UsageError
 
 
@@ -59,9 +60,9 @@ def test_a_time_limit_alone_lifts_the_step_budget():
     assert layers.resolve({"env": "Mine-v0"}).steps == 10**6
 
 
-@pytest.mark.parametrize("preset", layers.names())
+@pytest.mark.parametrize("preset", presets.names())
 def test_every_preset_suits_every_algorithm(preset):
-    for algo in ALGORITHMS:
+    for algo in BUILT_IN:
         assert layers.resolve({"env": "Mine-v0", "preset": preset, "algo": algo}).preset == preset
 
 

@@ -34,12 +34,19 @@ def test_optuna_searches():
 
 
 @pytest.mark.parametrize(
-    "own", [{"algo": "own_rule:WeightedRegression"}, {"algo": "impala", "model": "custom_model:Gated"}]
+    "own",
+    [{"algo": "own_rule:WeightedRegression"}, {"algo": "impala", "model": "custom_model:Gated"}],
 )
 def test_an_own_rule_or_model_learns(importable, own):
     assert (
         a3c.train("CartPole-v1", batch=256, lr=2e-3, steps="1M", target_return=100, **own).outcome == "target"
     )
+
+
+def test_an_own_algorithm_learns_and_keeps_its_setting_across_a_resume(importable):
+    first = a3c.train("CartPole-v1", algo="own_algorithm:ELITE", elite_share=0.4, steps=1000)
+    finished = a3c.resume(first, steps="1M", target_return=100)
+    assert finished.outcome == "target" and finished.metrics["elite_share"] == pytest.approx(0.4, abs=0.02)
 
 
 def test_the_external_simulator_trains(importable):

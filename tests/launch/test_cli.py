@@ -140,7 +140,7 @@ def test_config_files_as_people_save_them():
 def test_a_bad_config_file_names_the_line_or_key(text, message):
     Path("run.toml").write_text(text)
     with pytest.raises(a3c.UsageError, match=f"run.toml: .*{message}"):
-        config_file.read(Path("run.toml"))
+        a3c.train("CartPole-v1", config="run.toml")
 
 
 def test_check_passes_a_good_env_and_its_suggestion_runs(capsys):

@@ -1,0 +1,83 @@
+"""The algorithms that `--algo` names. Each file declares one: its settings, its defaults and its rule.
+
+A declaration imports nothing heavy, so that a mistyped command fails at once. The updates themselves are in
+learner/rules/, except for A3C's, which its actors make in workers/acting/a3c_actor.py.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from a3c import references
+from a3c.config.common import CommonSettings
+from a3c.config.fields import read_values, settings_of
+from a3c.errors import UsageError, unknown
+
+BUILT_IN = {
+    "ppo": "a3c.algorithms.ppo:PPO",
+    "impala": "a3c.algorithms.impala:IMPALA",
+    "a3c": "a3c.algorithms.a3c:A3C",
+    "a2c": "a3c.algorithms.a2c:A2C",
+    "trpo": "a3c.algorithms.trpo:TRPO",
+    "acktr": "a3c.algorithms.acktr:ACKTR",
+}
+# Keywords of `a3c.train`, and keys of stored settings, that are not settings themselves.
+RESERVED_NAMES = ("callback", "config", "extra_settings", "format", "head", "quiet", "resume", "run_dir")
+
+
+@dataclass(frozen=True)
+class NoSettings:
+    """The settings of an algorithm that needs only the common ones."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Algorithm:
+    """All that the rest of a3c needs to know about a learning algorithm."""
+
+    rule: str | type  # the class that learns; as "module:Class", only the learner imports it
+    settings: type = NoSettings  # a dataclass; the rule finds an instance in `self.settings`
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # what it changes in the settings' defaults
+    check: Callable[[CommonSettings], None] | None = None  # raises ValueError for what it cannot work with
+    head: str = "stochastic"  # how actors turn the network's outputs into actions; see policies/heads.py
+    actor: Literal["sender", "hogwild"] = "sender"  # hogwild actors make A3C's update themselves
+    distributed_rule: str | None = None  # in place of `rule`, when there are several learners
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.settings, type) and dataclasses.is_dataclass(self.settings)):
+            raise UsageError(f"an algorithm's settings must be a dataclass, not {self.settings!r}")
+        common, own = settings_of(CommonSettings), settings_of(self.settings)
+        for name in own:
+            if name in common:
+                raise UsageError(f"every algorithm has the setting {name}; change its default in `defaults`")
+            if name in RESERVED_NAMES or name != name.lower():
+                raise UsageError(f"a setting cannot be named {name}; choose another name, in lower case")
+        for name in self.defaults:
+            if name not in common | own:
+                raise unknown("setting in `defaults`", name, common | own)
+
+    @property
+    def actors_learn(self) -> bool:
+        return self.actor == "hogwild"
+
+    def read_settings(self, values: Mapping[str, Any]) -> Any:
+        """An instance of `settings`, parsed and checked, from those of the values that it has a field for."""
+        parsed = read_values(settings_of(self.settings), values)
+        try:
+            return self.settings(**parsed)
+        except ValueError as error:  # from the class's own `__post_init__`
+            raise UsageError(str(error)) from error
+
+    def check_config(self, config: CommonSettings) -> None:
+        try:
+            if self.check:
+                self.check(config)
+        except ValueError as error:
+            raise UsageError(str(error)) from error
+
+
+def built_in(name: str) -> Algorithm:
+    if name not in BUILT_IN:
+        raise unknown("algo", name, BUILT_IN)
+    algorithm: Algorithm = references.find(BUILT_IN[name])
+    return algorithm

@@ -1,0 +1,14 @@
+"""IMPALA (Espeholt et al. 2018): actors send rollouts, and a learner takes one step per batch.
+
+The policy has changed by the time that a rollout arrives. V-trace (a3c/learning/vtrace.py) corrects for that.
+"""
+
+from a3c.algorithms import Algorithm
+from a3c.algorithms.shared import ActorCriticSettings
+
+IMPALA = Algorithm(
+    rule="a3c.learner.rules.impala:Impala",
+    distributed_rule="a3c.learner.distributed:ShardedImpala",
+    settings=ActorCriticSettings,
+    defaults={"optimizer": "rmsprop", "lr": 2e-3, "rollout": 16, "batch": 128, "credits": 2},
+)

@@ -1,0 +1,36 @@
+"""The settings that a remote host gets from the learner: those that acting depends on, and no others."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from a3c.config.common import EnvSettings, NetworkSettings, TimeoutSettings
+from a3c.config.fields import settings_of
+from a3c.config.settings import Config
+from a3c.errors import UsageError
+
+GROUPS = (EnvSettings, NetworkSettings, TimeoutSettings)
+OTHERS = ("head", "seed", "rollout", "envs_per_worker", "credits", "sync", "gamma", "clip_rewards")
+
+
+def acting_names() -> list[str]:
+    return [*(name for group in GROUPS for name in settings_of(group)), *OTHERS]
+
+
+def acting_settings(config: Config) -> dict[str, Any]:
+    names = acting_names()
+    return {name: value for name, value in config.to_dict().items() if name in names}
+
+
+def config_for_acting(settings: Mapping[str, Any]) -> Config:
+    """The opposite of `acting_settings`. The settings that it leaves out keep their defaults."""
+    if unknown := settings.keys() - acting_names():
+        raise UsageError(
+            f"the learner sent a setting that this a3c lacks, {min(unknown)!r}: upgrade this host"
+        )
+    return Config(**settings)
+
+
+def digest(settings: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,30 @@
+"""Settings as the words of a command line."""
+
+from collections.abc import Collection
+
+from a3c.config.settings import Config, plain_settings
+
+REPEATED = {"env_args": "KEY=VALUE", "eval_env_args": "KEY=VALUE", "wrappers": "MODULE:NAME"}
+
+
+def flag_of(name: str) -> str:
+    if name in REPEATED:  # each use of the flag gives one item
+        name = name.removesuffix("s")
+    return "--" + name.replace("_", "-")
+
+
+def as_flags(config: Config, names: Collection[str]) -> list[str]:
+    """Words that set these settings as the config has them."""
+    words = []
+    for name, value in plain_settings(config).items():
+        if name not in names:
+            continue
+        if isinstance(value, bool):
+            words.append(flag_of(name if value else f"no_{name}"))
+        elif name in REPEATED:
+            words += [word for item in value for word in (flag_of(name), item)]
+        elif isinstance(value, tuple):
+            words += [flag_of(name), *map(str, value)]
+        else:
+            words += [flag_of(name), str(value)]
+    return words

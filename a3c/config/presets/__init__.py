@@ -1,0 +1,40 @@
+"""Settings that are tuned for a family of envs. A preset is a TOML file in this folder.
+
+In it, `envs` is a pattern for the ids that choose it, and a table named after an algorithm holds what
+applies to that algorithm alone.
+"""
+
+import re
+import tomllib
+from importlib import resources
+from typing import Any
+
+from a3c.config import parsers
+from a3c.errors import unknown
+
+
+def names() -> list[str]:
+    files = (file.name for file in resources.files(__name__).iterdir())
+    return sorted(name.removesuffix(".toml") for name in files if name.endswith(".toml"))
+
+
+def choose(typed: str, env: str) -> str:
+    """The preset's name. `auto` goes by the env's id."""
+    preset = parsers.name(typed)
+    if preset == "auto":
+        return next((name for name in names() if re.fullmatch(_read(name).get("envs", ""), env)), "none")
+    if preset not in names():
+        raise unknown("preset", typed, names())
+    return preset
+
+
+def settings(preset: str, algo: str) -> dict[str, Any]:
+    tables = _read(preset)
+    general = {
+        name: value for name, value in tables.items() if name != "envs" and not isinstance(value, dict)
+    }
+    return general | dict(tables.get(algo, {}))
+
+
+def _read(preset: str) -> dict[str, Any]:
+    return tomllib.loads(resources.files(__name__).joinpath(f"{preset}.toml").read_text("utf-8"))

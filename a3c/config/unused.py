@@ -1,0 +1,30 @@
+"""Finds the settings that a user gave and that will have no effect, so that none is ignored in silence."""
+
+from collections.abc import Collection
+
+from a3c.algorithms import Algorithm
+from a3c.config.common import CommonSettings
+from a3c.config.fields import settings_of
+from a3c.config.settings import Config, ReleasedSettings
+
+BATCHING = ("batch", "credits", "max_lag")
+LAG_CORRECTION = ("rho_bar", "c_bar")
+
+
+def unused_settings(config: Config, algorithm: Algorithm, given: Collection[str]) -> dict[str, str]:
+    """Each such setting, with what it is that does not use it."""
+    unused = {}
+    for name in given:
+        if name in settings_of(ReleasedSettings) and name not in settings_of(algorithm.settings):
+            unused[name] = f"--algo {config.algo}"
+        elif name in BATCHING and config.sync:
+            unused[name] = "a synchronous run"
+        elif name in (*BATCHING, *LAG_CORRECTION) and algorithm.actors_learn and not config.listen:
+            unused[name] = f"--algo {config.algo} without remote workers"
+    return unused
+
+
+def lists_every_setting(names: Collection[str]) -> bool:
+    """True of a run's own config.toml. Nobody chose what it holds, so none of it deserves a warning."""
+    always_stored = [name for name, own in settings_of(CommonSettings).items() if own.default is not None]
+    return all(name in names for name in always_stored)

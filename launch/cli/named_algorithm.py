@@ -1,0 +1,41 @@
+"""Finds the algorithm that a command line names before it is parsed, since an algorithm brings flags."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from a3c.config.layers import algo_of
+from a3c.launch.cli.flags import Parser, tidy
+from a3c.launch.runs import config_file
+
+
+def algorithm_to_train(words: Sequence[str]) -> str | None:
+    """From `--algo`, else from the `--config` file, else from the run that `--resume` goes on with."""
+    parser = Parser("train", "", add_help=False)
+    for flag in ("--algo", "--config", "--run-dir"):
+        parser.add_argument(flag, nargs="?")
+    parser.add_argument("--resume", action="store_true")
+    given, _ = parser.parse_known_args(tidy(words))
+    if given.algo:
+        return algo_of({"algo": given.algo})
+    if given.config and (algo := _algorithm_in(Path(given.config))):
+        return algo
+    if given.resume and given.run_dir:
+        return _algorithm_in(Path(given.run_dir, "config.toml"))
+    return None
+
+
+def algorithm_to_resume(words: Sequence[str]) -> str | None:
+    """Of the run directory among the words."""
+    for previous, word in zip(["", *tidy(words)], tidy(words), strict=False):
+        if previous != "--init-from" and (algo := _algorithm_in(Path(word, "config.toml"))):
+            return algo
+    return None
+
+
+def _algorithm_in(file: Path) -> str | None:
+    name = os.path.expanduser(file)
+    if not os.path.isfile(name):
+        return None
+    settings = config_file.read(Path(name))
+    return algo_of(settings) if "algo" in settings else None
