@@ -10,5 +10,5 @@ def work(_: LauncherPipe, vitals: Vitals, worker_spec: WorkerSpec, index: int, r
     run_worker(worker_spec, index, restarts, vitals)
 
 
-def learn(parent: LauncherPipe, spec: LearnerSpec) -> None:
-    run_learner(spec, parent.send, lambda: parent.stopping)
+def learn(pipe: LauncherPipe, spec: LearnerSpec) -> None:
+    run_learner(spec, pipe.send, lambda: pipe.stopping)

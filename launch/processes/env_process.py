@@ -7,14 +7,16 @@ import multiprocessing
 import signal
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from a3c.launch.processes.process import STOP_SIGNALS, ChildProcess, LauncherPipe, LogEntry
+from a3c.config.common import TimeoutSettings
+from a3c.launch.processes.process import STOP_SIGNALS, ChildProcess, LauncherPipe, LogEntry, until_ended
 from a3c.workers.envs.instance import EnvSetup
 from a3c.workers.vitals import Phase, Stop, Vitals
 
+log = logging.getLogger(__name__)
 DUMP_SECONDS = 0.3
 
 
@@ -24,10 +26,11 @@ def new_vitals() -> Vitals:
 
 
 class EnvProcess(ChildProcess):
-    """Runs `target(parent, vitals, *args)`."""
+    """Runs `target(pipe, vitals, *args)`, and is killed if its vitals show one call taking too long."""
 
     def __init__(self, setup: EnvSetup, vitals: Vitals, target: Callable[..., None], *args: Any) -> None:
-        self.vitals, self._config = vitals, setup.config
+        self.vitals = vitals
+        self.timeouts: TimeoutSettings = setup.config
         self._stack = setup.scratch / f"{uuid.uuid4().hex}.stack"
         self._last_progress, self._progress_at = (0.0, 0), time.monotonic()
         self._hang: str | None = None
@@ -42,21 +45,17 @@ class EnvProcess(ChildProcess):
         if not self._stopped:
             self._stopped, self._progress_at = True, time.monotonic()
 
-    def watch(self) -> None:
+    def check_timeouts(self) -> None:
         """A hang is one env call that outlasts its limit. However slow, calls that return are left alone."""
-        now, vitals, config = time.monotonic(), self.vitals, self._config
-        if (sign := (vitals.since, vitals.ticks)) != self._last_progress:
-            self._last_progress, self._progress_at = sign, now
-        limit, flag = {
-            Phase.SIMULATOR: (config.env_timeout, "--env-timeout"),
-            Phase.STARTING: (config.start_timeout, "--start-timeout"),
-            Phase.CLOSING: (config.close_timeout, "--close-timeout"),
-        }.get(Phase.CLOSING if self._stopped else Phase(vitals.phase), (float("inf"), ""))
+        now, vitals = time.monotonic(), self.vitals
+        if (progress := (vitals.since, vitals.ticks)) != self._last_progress:
+            self._last_progress, self._progress_at = progress, now
+        limit, flag = self._limit(Phase.CLOSING if self._stopped else Phase(vitals.phase))
         if now >= self._kill_at:
             self.signal(signal.SIGKILL)
         elif now - self._progress_at > limit and not self._hang:
             self._hang, self._kill_at = f"hung for {limit:g} s ({flag}) and was killed", now + DUMP_SECONDS
-            self.signal(signal.SIGUSR1)
+            self.signal(signal.SIGUSR1)  # it writes its stack, which shows the user where the env hung
 
     @property
     def killed_from_outside(self) -> bool:
@@ -69,9 +68,35 @@ class EnvProcess(ChildProcess):
             self._stack.unlink()
         return cause if self.failure else LogEntry(logging.ERROR, self._hang or cause.text, stack)
 
+    def _limit(self, phase: Phase) -> tuple[float, str]:
+        """The seconds that one call may take, and the flag that sets them."""
+        match phase:
+            case Phase.SIMULATOR:
+                return self.timeouts.env_timeout, "--env-timeout"
+            case Phase.STARTING:
+                return self.timeouts.start_timeout, "--start-timeout"
+            case Phase.CLOSING:
+                return self.timeouts.close_timeout, "--close-timeout"
+        return float("inf"), ""
+
+
+def stop_all(children: Collection[EnvProcess]) -> None:
+    """Let each close its envs, within its limit. If this is interrupted, they are killed."""
+    try:
+        for child in children:
+            child.stop()
+            child.release()  # one that was never released would wait for that, not for the stop
+        for _, events in until_ended(children):
+            for event in events:
+                if isinstance(event, LogEntry) and event.level == logging.WARNING:
+                    log.warning("%s", event.text)
+    finally:
+        for child in children:
+            child.close()
+
 
 def _run_env_process(
-    parent: LauncherPipe, vitals: Vitals, stack: Path, target: Callable[..., None], args: Any
+    pipe: LauncherPipe, vitals: Vitals, stack: Path, target: Callable[..., None], args: Any
 ) -> None:
     def stop(*_: object) -> None:
         first, vitals.stopping = not vitals.stopping, True
@@ -84,7 +109,7 @@ def _run_env_process(
         for number in STOP_SIGNALS:
             signal.signal(number, stop)
         try:
-            if not parent.stopping:
-                target(parent, vitals, *args)
+            if not pipe.stopping:
+                target(pipe, vitals, *args)
         finally:
             vitals.stopping = True

@@ -9,8 +9,9 @@ import resource
 import signal
 import sys
 import threading
+import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection, wait
@@ -23,8 +24,12 @@ from a3c.workers import linux
 log = logging.getLogger(__name__)
 AnyChild = TypeVar("AnyChild", bound="ChildProcess")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+POLL_SECONDS = 0.05
+MAX_EVENTS_AT_ONCE = 100  # so that one talkative child cannot keep the launcher from the others
 PRELOADED = ["a3c.launch.training.probe", "gymnasium.wrappers", "numpy.random"]
-# Read as an interpreter starts: one maths thread, and no a3c/ folder of a clone shadowing the installed one.
+TORCH_MODULES = ["a3c.networks.torch_network"]
+# These are read only as an interpreter starts. With a thread per core in every actor, the maths libraries
+# would fight for the cores; and without a safe path, a clone's a3c/ folder would hide the installed package.
 STARTUP_VARIABLES = dict.fromkeys(
     (
         "OMP_NUM_THREADS",
@@ -51,7 +56,7 @@ class LogEntry:
 
 
 class LauncherPipe(logging.Handler):
-    """A child's line to the launcher. Its log goes there too."""
+    """A child's end of its pipe to the launcher. It carries the child's events, and its log."""
 
     def __init__(self, connection: Connection) -> None:
         super().__init__()
@@ -69,7 +74,7 @@ class LauncherPipe(logging.Handler):
 
 
 class ChildProcess:
-    """Runs `target(parent, *args)` once it is released."""
+    """A process that runs `target(pipe, *args)` once it is released, and sends back events."""
 
     def __init__(self, target: Callable[..., None], *args: Any) -> None:
         context: Any = multiprocessing.get_context("forkserver" if linux.available() else "spawn")
@@ -90,23 +95,30 @@ class ChildProcess:
         return [] if self.exit_code is not None else [self._connection, self._process.sentinel]
 
     def receive(self) -> list[Any]:
-        """The events and log notes that have come. Once it has ended, `exit_code` is set."""
+        """The events and log entries that have come. Once it has ended, `exit_code` is set."""
         if self.exit_code is not None:
             return []
         events: list[Any] = []
-        if ended := self._process.exitcode is not None:
-            self.kill()  # what it forked may hold the pipe open in mid-message
+        ended = self._process.exitcode is not None
+        if ended:
+            self.kill()  # a process that it forked may hold the pipe open, and reading would then never end
         try:
-            while (ended or len(events) < 100) and self._connection.poll():
-                events.append(self._connection.recv())
+            while (ended or len(events) < MAX_EVENTS_AT_ONCE) and self._connection.poll():
+                event = self._connection.recv()
+                if event is None:
+                    self.returned = True
+                elif isinstance(event, LogEntry) and event.kind:
+                    self.failure = event
+                else:
+                    events.append(event)
         except (EOFError, OSError):
             ended = True
-        for event in events:
-            self.returned |= event is None
-            self.failure = event if isinstance(event, LogEntry) and event.kind else self.failure
         if ended or self.returned or self.failure:  # it need not wait for the threads that a simulator left
             self._reap()
-        return [event for event in events if event is not None and event is not self.failure]
+        return events
+
+    def check_timeouts(self) -> None:
+        """A plain child has none."""
 
     def signal(self, number: int) -> None:
         if self.exit_code is None:
@@ -123,13 +135,18 @@ class ChildProcess:
             self._reap()
 
     def cause_of_death(self) -> LogEntry:
+        if self.failure:
+            return self.failure
+        if self.returned:
+            return LogEntry(logging.ERROR, "was told to stop")
         code = self.exit_code or 0
-        text = (
-            f"was killed by signal {-code} ({signal.strsignal(-code)})"
-            if code < 0
-            else f"exited with status {code}"
-        )
-        return self.failure or LogEntry(logging.ERROR, "was told to stop" if self.returned else text)
+        if code < 0:
+            return LogEntry(logging.ERROR, f"was killed by signal {-code} ({signal.strsignal(-code)})")
+        return LogEntry(logging.ERROR, f"exited with status {code}")
+
+    def kill_and_wait(self) -> None:
+        while not self.kill():
+            time.sleep(0.01)
 
     def _reap(self) -> None:
         if not (self.returned or self.failure):
@@ -147,13 +164,35 @@ def wait_for(children: Iterable[AnyChild], seconds: float) -> list[AnyChild]:
     return list(dict.fromkeys(owners[handle] for handle in wait(list(owners), seconds)))
 
 
+def poll(children: Collection[AnyChild], seconds: float = 0.0) -> list[tuple[AnyChild, list[Any]]]:
+    """One round of looking after children: wait for news, read it, reap the ended, and kill those that hang.
+
+    Returns each child that had news, with its events. One that has ended has an `exit_code`.
+    """
+    news = [(child, child.receive()) for child in wait_for(children, seconds)]
+    for child in children:
+        if child.exit_code is None:
+            child.check_timeouts()
+    return news
+
+
+def until_ended(
+    children: Collection[AnyChild], check_stop: Callable[[], None] | None = None
+) -> Iterator[tuple[AnyChild, list[Any]]]:
+    """`poll` until every child has ended. `check_stop` may raise, to give up."""
+    while any(child.exit_code is None for child in children):
+        yield from poll(children, POLL_SECONDS)
+        if check_stop:
+            check_stop()
+
+
 def warm_up(*, torch: bool) -> None:
     """Start the fork server, so that it imports while the launcher does, and children share its memory."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):  # each child costs the launcher three descriptors
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 8192)), hard))
     if linux.available():
-        forkserver.set_forkserver_preload([*PRELOADED, *(["a3c.networks.torch_network"] if torch else [])])
+        forkserver.set_forkserver_preload([*PRELOADED, *TORCH_MODULES] if torch else PRELOADED)
         with _clean_start():
             forkserver.ensure_running()
 
@@ -183,8 +222,10 @@ def _clean_start() -> Iterator[None]:
         finally:
             sys.modules["__main__"] = main
             for name, value in before.items():
-                del os.environ[name]
-                os.environ.update({} if value is None else {name: value})
+                if value is None:
+                    del os.environ[name]
+                else:
+                    os.environ[name] = value
 
 
 def _bootstrap(
@@ -201,23 +242,23 @@ def _bootstrap(
     linux.keep_freed_memory()
     os.environ.clear()
     os.environ.update(environment)
-    parent = LauncherPipe(connection)
+    pipe = LauncherPipe(connection)
     logger = logging.getLogger("a3c")
-    logger.handlers, logger.propagate = [parent], False
+    logger.handlers, logger.propagate = [pipe], False
     logger.setLevel(logging.DEBUG)
     for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: setattr(parent, "stopping", True))
+        signal.signal(number, lambda *_: setattr(pipe, "stopping", True))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     failure = None
     try:
-        target(parent, *args)
-    except (UsageError, RunFailed) as error:
-        failure = LogEntry(
-            logging.ERROR, str(error), kind=UsageError if isinstance(error, UsageError) else RunFailed
-        )
+        target(pipe, *args)
+    except UsageError as error:
+        failure = LogEntry(logging.ERROR, str(error), kind=UsageError)
+    except RunFailed as error:
+        failure = LogEntry(logging.ERROR, str(error), kind=RunFailed)
     except Exception as error:
         failure = LogEntry(logging.ERROR, f"raised {error!r}", traceback.format_exc(), Exception)
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, ValueError):
             stream.flush()
-    parent.send(failure)
+    pipe.send(failure)  # None says that it returned

@@ -1,14 +1,16 @@
-"""Keeps a host's workers running: replaces the dead and the hung, and gives up only when all is hopeless."""
+"""Replaces worker processes that crash or hang. For an env that only raises, see workers/envs/recovery.py."""
 
+import dataclasses
 import logging
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from a3c.config.settings import Config
 from a3c.errors import RunFailed, UsageError
+from a3c.launch.processes import process
 from a3c.launch.processes.entry_points import work
 from a3c.launch.processes.env_process import EnvProcess, new_vitals
-from a3c.launch.processes.process import ChildProcess, LogEntry, wait_for
+from a3c.launch.processes.process import LogEntry
 from a3c.transport.protocol import MAX_ERROR_LENGTH, Health
 from a3c.workers.vitals import Phase, Vitals
 from a3c.workers.worker import WorkerSpec
@@ -19,7 +21,7 @@ MAX_CRASHES_BEFORE_A_ROLLOUT = 8
 
 @dataclass
 class WorkerSlot:
-    """A worker's place, which outlasts the processes that fill it."""
+    """One of a host's workers, with its history across the processes that have run it."""
 
     index: int
     vitals: Vitals = field(default_factory=new_vitals)
@@ -34,19 +36,15 @@ class WorkerSlot:
         never_lasts = not self.vitals.rollouts and self.crashes >= MAX_CRASHES_BEFORE_A_ROLLOUT
         return never_lasts or self.vitals.keeps_failing(patience)
 
-    def note(self, note: LogEntry) -> None:
-        if note.level >= logging.ERROR:
-            self.last_error = note
-        log.log(
-            min(note.level, logging.WARNING),
-            "worker %d: %s",
-            self.index,
-            note.text,
-            extra={"details": note.details},
-        )
+    def record(self, entry: LogEntry) -> None:
+        if entry.level >= logging.ERROR:
+            self.last_error = entry
+        level = min(entry.level, logging.WARNING)  # the run goes on, so to the user it is no error
+        log.log(level, "worker %d: %s", self.index, entry.text, extra={"details": entry.details})
 
     def health(self) -> Health:
         vitals = self.vitals
+        last_error = self.last_error.text if self.last_error else ""
         return Health(
             pid=self.child.pid if self.child and self.child.exit_code is None else 0,
             steps=vitals.steps,
@@ -54,13 +52,13 @@ class WorkerSlot:
             restarts=self.restarts,
             lost_episodes=vitals.lost_episodes,
             seconds=vitals.time_spent(),
-            last_error=self.last_error.text.encode(errors="replace").decode()[:MAX_ERROR_LENGTH]
-            if self.last_error
-            else "",
+            last_error=last_error.encode(errors="replace").decode()[:MAX_ERROR_LENGTH],
         )
 
 
 class Supervisor:
+    """Keeps a host's workers running. It restarts each after a pause that grows while it keeps failing."""
+
     def __init__(self) -> None:
         self.slots: list[WorkerSlot] = []
 
@@ -76,31 +74,41 @@ class Supervisor:
         self.assign(worker_spec)
         for slot in self.slots:
             slot.child = self._spawn(slot)
-        for child in self.children:  # only now, or the first workers would starve the start of the last
+        for child in self.children:  # only now, or the first would take the cores that start the last
             child.release()
 
-    def poll(self, seconds: float = 0.0, also: Iterable[ChildProcess] = ()) -> None:
-        """Waits up to `seconds` for news of the workers, or of the other children named."""
-        with_news = set(wait_for([*self.children, *also], seconds))
+    def set_timeouts(self, config: Config) -> None:
+        """For the workers that are running, too. The config must not differ in anything else."""
+        if not self.slots:
+            return
+        self._config = config
+        self._spec = dataclasses.replace(
+            self._spec, setup=dataclasses.replace(self._spec.setup, config=config)
+        )
+        for child in self.children:
+            child.timeouts = config
+
+    def poll(self, seconds: float = 0.0) -> None:
+        """Waits up to `seconds` for news of the workers, and replaces those that have ended."""
+        news = dict(process.poll(self.children, seconds))
         for slot in self.slots:
             if not (child := slot.child):
                 continue
-            if child in with_news:
-                self._read_events(slot, child)
-            if child.exit_code is None:
-                child.watch()
-            elif time.monotonic() >= slot.restart_at and child.kill():  # its simulators must be gone first
+            if child in news:
+                self._take_news(slot, child, news[child])
+            # The old simulators must be gone first, or they might still hold a licence or a port.
+            if child.exit_code is not None and time.monotonic() >= slot.restart_at and child.kill():
                 slot.restarts += 1
                 slot.child = self._spawn(slot)
                 slot.child.release()
 
     def raise_if_all_failing(self) -> None:
         """A synchronous run needs every worker; any other goes on while one works."""
-        keeps_failing = [slot for slot in self.slots if slot.keeps_failing(self._config.patience)]
-        if keeps_failing and (self._config.sync or len(keeps_failing) == len(self.slots)):
-            slot = keeps_failing[0]
-            if slot.child:  # its vitals may have run ahead of the note that gives the cause
-                self._read_events(slot, slot.child)
+        failing = [slot for slot in self.slots if slot.keeps_failing(self._config.patience)]
+        if failing and (self._config.sync or len(failing) == len(self.slots)):
+            slot = failing[0]
+            if slot.child and slot.child.exit_code is None:  # the cause may still be in its pipe
+                self._take_news(slot, slot.child, slot.child.receive())
             raise RunFailed(
                 f"the env keeps failing; worker {slot.index}: {slot.last_error or 'no good step'}"
             )
@@ -111,33 +119,16 @@ class Supervisor:
     def _spawn(self, slot: WorkerSlot) -> EnvProcess:
         return EnvProcess(self._spec.setup, slot.vitals, work, self._spec, slot.index, slot.restarts)
 
-    def _read_events(self, slot: WorkerSlot, child: EnvProcess) -> None:
-        for note in child.receive():
-            slot.note(note)
+    def _take_news(self, slot: WorkerSlot, child: EnvProcess, entries: list[LogEntry]) -> None:
+        for entry in entries:
+            slot.record(entry)
         if child.failure and child.failure.kind is UsageError and not slot.vitals.steps:
             raise UsageError(child.failure.text)  # no restart can mend that
         if child.exit_code is not None:
-            slot.note(child.cause_of_death())
+            slot.record(child.cause_of_death())
             slot.vitals.lost_episodes += slot.vitals.open_episodes
-            slot.crashes += not child.killed_from_outside
+            if not child.killed_from_outside:
+                slot.crashes += 1
             slot.vitals.record_failure()
             slot.vitals.enter(Phase.WAITING)
             slot.restart_at = time.monotonic() + slot.vitals.back_off
-
-
-def stop_all(children: list[EnvProcess]) -> None:
-    """Let each close its envs, within its limit. If this is interrupted, they are killed."""
-    try:
-        for child in children:
-            child.stop()
-            child.release()
-        while running := [child for child in children if child.exit_code is None]:
-            for child in wait_for(running, 0.05):
-                for note in child.receive():
-                    if isinstance(note, LogEntry) and note.level == logging.WARNING:
-                        log.warning("%s", note.text)
-            for child in running:
-                child.watch()
-    finally:
-        for child in children:
-            child.close()

@@ -11,15 +11,15 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from a3c.config.flags import as_flags
 from a3c.config.settings import Config
 from a3c.errors import RunFailed, UsageError
 from a3c.launch.processes import process
-from a3c.launch.processes.env_process import EnvProcess, new_vitals
+from a3c.launch.processes.env_process import EnvProcess, new_vitals, stop_all
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import scratch_folder
-from a3c.launch.processes.supervisor import stop_all
 from a3c.workers import linux
 from a3c.workers.envs.inspection import Inspection, InspectionReport
 from a3c.workers.envs.instance import EnvInstance, EnvSetup
@@ -30,6 +30,8 @@ SECONDS_PER_TRIAL = 10
 
 @dataclass
 class CheckResult:
+    """What came of trying one env. There is no report if it failed before its steps were done."""
+
     findings: InspectionReport | None = None
     problems: list[str] = field(default_factory=list)
 
@@ -58,7 +60,7 @@ def check(config: Config, steps: int, given: list[str]) -> None:
         ]
         print(f"suggested: {shlex.join(words)}")
     if problems:
-        raise RunFailed(f"{config.env} has {len(problems)} problem{'s' * (len(problems) > 1)}")
+        raise RunFailed(f"{config.env} has {_counted(len(problems), 'problem', 'problems')}")
     print("no problems found")
 
 
@@ -73,20 +75,18 @@ def _try_at_once(
     try:
         for child in trials:
             child.release()
-        while running := [child for child in trials if child.exit_code is None]:
-            process.wait_for(running, 0.05)
-            check_stop()
-            for child in running:
-                _read_events(child, trials[child])
-                child.watch()
-            may_close.value = all(trials[child].findings or child.exit_code is not None for child in trials)
+        for child, events in process.until_ended(trials, check_stop):
+            _take_news(child, events, trials[child])
+            may_close.value = all(
+                result.findings or own.exit_code is not None for own, result in trials.items()
+            )
     finally:
         stop_all(list(trials))
     return list(trials.values())
 
 
-def _read_events(child: EnvProcess, result: CheckResult) -> None:
-    for event in child.receive():
+def _take_news(child: EnvProcess, events: list[Any], result: CheckResult) -> None:
+    for event in events:
         if isinstance(event, InspectionReport):
             result.findings = event
             result.problems += [f"{rule}, {case}" for rule, case in event.problems.items()]
@@ -100,7 +100,7 @@ def _read_events(child: EnvProcess, result: CheckResult) -> None:
 
 
 def _inspect(
-    parent: process.LauncherPipe,
+    pipe: process.LauncherPipe,
     vitals: Vitals,
     setup: EnvSetup,
     index: int,
@@ -112,7 +112,7 @@ def _inspect(
         inspection = Inspection(instance, index, vitals)
         inspection.run(steps, SECONDS_PER_TRIAL)
         vitals.enter(Phase.WAITING)
-        parent.send(inspection.findings)
+        pipe.send(inspection.findings)
         while not may_close.value:
             time.sleep(0.02)
         children = linux.descendants(os.getpid())
@@ -121,7 +121,7 @@ def _inspect(
     while (left := linux.running(children)) and time.monotonic() < deadline:
         time.sleep(0.02)
     if left:
-        parent.send(f"close() left {len(left)} process{'es' * (len(left) > 1)} running")
+        pipe.send(f"close() left {_counted(len(left), 'process', 'processes')} running")
     for pid in left:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
@@ -129,10 +129,10 @@ def _inspect(
 
 def _describe(alone: InspectionReport, pair: list[InspectionReport]) -> list[str]:
     spaces = alone.spaces
+    masked = "" if spaces.mask == "none" else f", masked by {spaces.mask}"
     lines = [
         f"observations: {'; '.join(map(str, spaces.observations))}",
-        f"actions:      {'; '.join(map(str, spaces.actions))}"
-        + f", masked by {spaces.mask}" * (spaces.mask != "none"),
+        f"actions:      {'; '.join(map(str, spaces.actions))}{masked}",
         f"step:         {_times(alone.step_seconds)}",
         f"reset:        {_times(alone.reset_seconds)}",
     ]
@@ -142,15 +142,23 @@ def _describe(alone: InspectionReport, pair: list[InspectionReport]) -> list[str
     return [*lines, f"episodes:     {alone.episodes} ended in {len(alone.step_seconds)} random steps{advice}"]
 
 
+def _counted(count: int, one: str, many: str) -> str:
+    return f"{count} {one if count == 1 else many}"
+
+
 def _times(seconds: list[float]) -> str:
     return f"median {statistics.median(seconds) * 1000:,.3f} ms, longest {max(seconds) * 1000:,.3f} ms"
 
 
 def _suggest(config: Config, findings: InspectionReport, *, shareable: bool) -> list[str]:
     step = statistics.median(findings.step_seconds)
-    # An env that mostly waits leaves the core free; but its simulator may be using one, so stay modest.
-    workers = linux.cores() * (4 if findings.cpu_share < 0.3 else 1) if shareable else 1
-    envs = 8 if shareable and step < 3e-4 else 1  # sharing a forward pass pays only beside a cheap step
+    workers = envs = 1
+    if shareable:
+        workers = linux.cores()
+        if findings.cpu_share < 0.3:  # it mostly waits, though its simulator may be using the core
+            workers *= 4
+        if step < 3e-4:  # sharing a forward pass pays only beside a cheap step
+            envs = 8
     words = ["--workers", str(workers)]
     if envs > config.envs_per_worker or (not shareable and config.envs_per_worker > 1):
         words += ["--envs-per-worker", str(envs)]

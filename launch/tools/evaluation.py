@@ -9,9 +9,9 @@ from contextlib import closing
 from typing import Any
 
 from a3c.errors import RunFailed, UsageError
-from a3c.launch.processes.env_process import EnvProcess, new_vitals
-from a3c.launch.processes.process import LauncherPipe, wait_for
-from a3c.launch.processes.supervisor import stop_all
+from a3c.launch.processes import process
+from a3c.launch.processes.env_process import EnvProcess, new_vitals, stop_all
+from a3c.launch.processes.process import LauncherPipe
 from a3c.launch.runs.display import figure
 from a3c.storage.archive import CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint
@@ -24,6 +24,8 @@ MAX_DEATHS_IN_A_ROW = 3
 
 
 class EvaluationJob:
+    """Plays a checkpoint's episodes in child processes, and replaces one that dies before it is done."""
+
     def __init__(
         self, checkpoint: Checkpoint, setup: EnvSetup, spec: EvaluationSpec, workers: int = 1
     ) -> None:
@@ -39,21 +41,19 @@ class EvaluationJob:
 
     def poll(self, seconds: float = 0.0) -> dict[str, Any] | None:
         """The results, once every episode is played."""
-        wait_for(self._children.values(), seconds)
-        for worker, child in list(self._children.items()):
-            for event in child.receive():
+        for _, events in process.poll(self._children.values(), seconds):
+            for event in events:
                 if isinstance(event, EpisodeResult):
                     self._played[event.index], self._deaths = event, 0
                 else:
                     log.warning("evaluation: %s", event.text, extra={"details": event.details})
-            if child.exit_code is None:
-                child.watch()
-            elif child.kill():
+        for worker, child in list(self._children.items()):
+            if child.exit_code is not None and child.kill():
                 del self._children[worker]
                 self._replace_if_unfinished(worker, child)
-        return (
-            None if self._children else _summary([self._played[i] for i in sorted(self._played)], self._spec)
-        )
+        if self._children:
+            return None
+        return _summary([self._played[i] for i in sorted(self._played)], self._spec)
 
     def wait(self, check_stop: Callable[[], None]) -> dict[str, Any]:
         with closing(self):
@@ -87,7 +87,7 @@ class EvaluationJob:
 
 
 class PeriodicEvaluator:
-    """Scores snapshots one at a time. If they come faster, only the newest waits."""
+    """For `--eval-every`: scores snapshots one at a time, and saves the best. Only the newest waits."""
 
     def __init__(self, setup: EnvSetup, archive: CheckpointArchive) -> None:
         self._setup, self._archive = setup, archive
@@ -131,22 +131,24 @@ class PeriodicEvaluator:
     def _keep(self, checkpoint: Checkpoint, results: dict[str, Any]) -> None:
         score, steps = results["return_mean"], checkpoint.counters.steps
         self.unreported = {"eval_return": score, "eval_steps": steps}
-        if better := self._best is None or score >= self._best:  # on a tie, the longer trained
+        line = summary_line(results)
+        if self._best is None or score >= self._best:  # on a tie, the one that has trained longer
             checkpoint.counters.eval_return = score
             checkpoint.save(self._archive.best)
             self._best = score
-        log.info("step %s: %s%s", f"{steps:,}", summary_line(results), "; the best so far" * better)
+            line += "; the best so far"
+        log.info("step %s: %s", f"{steps:,}", line)
 
 
 def summary_line(results: dict[str, Any]) -> str:
-    capped = f"; {results['capped']} stopped at the cap of {results['max_steps']:,} steps" * bool(
-        results["capped"]
-    )
-    return (
+    line = (
         f"evaluation over {results['episodes']} {results['policy']} episodes: mean return "
         f"{figure(results['return_mean'])} +- {figure(results['return_std'])}, "
-        f"mean length {figure(results['length_mean'])}{capped}"
+        f"mean length {figure(results['length_mean'])}"
     )
+    if results["capped"]:
+        line += f"; {results['capped']} stopped at the cap of {results['max_steps']:,} steps"
+    return line
 
 
 def _summary(played: list[EpisodeResult], spec: EvaluationSpec) -> dict[str, Any]:
@@ -166,7 +168,7 @@ def _summary(played: list[EpisodeResult], spec: EvaluationSpec) -> dict[str, Any
 
 
 def _play(
-    parent: LauncherPipe,
+    pipe: LauncherPipe,
     vitals: Vitals,
     checkpoint: Checkpoint,
     setup: EnvSetup,
@@ -176,4 +178,4 @@ def _play(
 ) -> None:
     with closing(play(checkpoint, setup, spec, worker, indices, vitals)) as episodes:
         for episode in episodes:
-            parent.send(episode)
+            pipe.send(episode)

@@ -4,17 +4,18 @@ import contextlib
 import dataclasses
 import logging
 import signal
+from typing import Any
 
 import zmq
 
 from a3c.config.lookup import find_algorithm
 from a3c.errors import RunFailed, UsageError
 from a3c.launch.processes.entry_points import learn
-from a3c.launch.processes.env_process import new_vitals
+from a3c.launch.processes.env_process import new_vitals, stop_all
 from a3c.launch.processes.interrupts import Interrupts
-from a3c.launch.processes.process import ChildProcess, LogEntry, wait_for
+from a3c.launch.processes.process import POLL_SECONDS, ChildProcess, LogEntry, until_ended, wait_for
 from a3c.launch.processes.scratch import actor_endpoint
-from a3c.launch.processes.supervisor import Supervisor, stop_all
+from a3c.launch.processes.supervisor import Supervisor
 from a3c.launch.training.monitor import Monitor
 from a3c.launch.training.probe import EnvInfo, describe_env, probe
 from a3c.learner.startup import LearnerSpec, LocalActors, open_learner
@@ -32,15 +33,16 @@ def run_in_processes(
 ) -> None:
     supervisor = Supervisor()
     if setup.config.workers:
-        found = probe(setup, interrupts.check)
-        spec, worker_spec = _connect_specs(setup, spec, found, actor_endpoint(setup.scratch), stream)
+        info = probe(setup, interrupts.check)
+        spec, worker_spec = _connect_specs(setup, spec, info, actor_endpoint(setup.scratch), stream)
     learner = LearnerProcess(spec, monitor)
     try:
         if setup.config.workers:
             supervisor.start(worker_spec)
         monitor.local_health = supervisor.health
         while not (monitor.outcome or monitor.wants_stop or interrupts.received):
-            supervisor.poll(0.05, also=[learner.child])
+            wait_for([learner.child, *supervisor.children], POLL_SECONDS)
+            supervisor.poll()
             learner.poll(restart=not interrupts.received)
             monitor.evaluator.poll()
             has_remote_workers = monitor.metrics.get("workers", 0) > len(supervisor.slots)
@@ -57,7 +59,8 @@ def run_in_processes(
                 try:
                     learner.stop()
                 finally:
-                    stop_all([] if interrupts.forced else supervisor.children)
+                    if not interrupts.forced:  # a second Ctrl-C may have come during the save
+                        stop_all(supervisor.children)
 
 
 def run_serially(
@@ -72,25 +75,26 @@ def run_serially(
     monitor.local_health = supervisor.health
     with contextlib.ExitStack() as stack:
         context = stack.enter_context(zmq.Context())
-        learner = stack.enter_context(open_learner(spec, context, monitor.handle, lambda: False))
-        assert learner, "it has local actors, so it waits for no one"
-        slots = supervisor.slots
-        workers = [
-            stack.enter_context(open_worker(worker_spec, p.index, 0, p.vitals, context)) for p in slots
+        loop = stack.enter_context(open_learner(spec, context, monitor.handle, lambda: False))
+        assert loop, "it has local actors, so it waits for no one"
+        actors = [
+            (stack.enter_context(open_worker(worker_spec, slot.index, 0, slot.vitals, context)), slot.vitals)
+            for slot in supervisor.slots
         ]
         try:
             while not monitor.outcome:
-                for slot, worker in zip(slots, workers, strict=True):
-                    worker.step(wait=False)
-                    slot.vitals.enter(Phase.WAITING)
+                for actor, vitals in actors:
+                    actor.step(wait=False)
+                    vitals.enter(Phase.WAITING)
                     stop = monitor.wants_stop or interrupts.received
-                    if outcome := "stopped" if stop else learner.tick(0):
-                        learner.finish(outcome)
+                    outcome = "stopped" if stop else loop.tick(0)
+                    if outcome:
+                        loop.finish(outcome)
                         break
                 monitor.evaluator.poll()
                 supervisor.raise_if_all_failing()
         except Exception:
-            learner.save_before_failing()
+            loop.save_before_failing()
             raise
 
 
@@ -103,7 +107,16 @@ class LearnerProcess:
         self._start()
 
     def poll(self, *, restart: bool) -> None:
-        for event in self.child.receive():
+        self._take_news(self.child.receive(), restart=restart)
+
+    def stop(self) -> None:
+        """Returns once it has saved."""
+        self.child.signal(signal.SIGTERM)
+        for _, events in until_ended([self.child]):
+            self._take_news(events, restart=False)
+
+    def _take_news(self, events: list[Any], *, restart: bool) -> None:
+        for event in events:
             if isinstance(event, LogEntry):
                 log.log(event.level, "%s", event.text, extra={"details": event.details})
             else:
@@ -115,7 +128,9 @@ class LearnerProcess:
         if cause.kind in (UsageError, RunFailed):
             raise cause.kind(cause.text)
         newest = str(self._spec.archive.newest_first()[:1])
-        self._deaths, self._newest_at_death = 1 + self._deaths * (newest == self._newest_at_death), newest
+        if newest != self._newest_at_death:  # it has saved since the last death, so it is getting somewhere
+            self._deaths, self._newest_at_death = 0, newest
+        self._deaths += 1
         alone = self._spec.ranks == 1  # several ranks restart together, by whatever started them
         if not (restart and alone and self._monitor.started) or self._deaths >= MAX_DEATHS_PER_CHECKPOINT:
             raise RunFailed(f"the learner {cause}")
@@ -126,12 +141,6 @@ class LearnerProcess:
         )
         self._start()
 
-    def stop(self) -> None:
-        self.child.signal(signal.SIGTERM)
-        while self.child.exit_code is None:
-            wait_for([self.child], 0.05)
-            self.poll(restart=False)
-
     def _start(self) -> None:
         self.child = ChildProcess(learn, dataclasses.replace(self._spec, port=self._monitor.port))
         self._monitor.learner_pid = self.child.pid
@@ -139,11 +148,11 @@ class LearnerProcess:
 
 
 def _connect_specs(
-    setup: EnvSetup, spec: LearnerSpec, found: EnvInfo, endpoint: str, stream: int
+    setup: EnvSetup, spec: LearnerSpec, info: EnvInfo, endpoint: str, stream: int
 ) -> tuple[LearnerSpec, WorkerSpec]:
-    config, published = setup.config, PublishedWeights(found.size)
+    config, published = setup.config, PublishedWeights(info.size)
     shared = None
     if find_algorithm(config.algo).actors_learn:
-        shared = SharedModel(config, found.size, config.workers or 0)
-    spec = dataclasses.replace(spec, local=LocalActors(found.spaces, endpoint, published, shared))
-    return spec, WorkerSpec(setup, found.spaces, endpoint, published, stream, shared)
+        shared = SharedModel(config, info.size, config.workers or 0)
+    spec = dataclasses.replace(spec, local=LocalActors(info.spaces, endpoint, published, shared))
+    return spec, WorkerSpec(setup, info.spaces, endpoint, published, stream, shared)

@@ -1,7 +1,6 @@
 """Builds one env and the network before a run starts, to learn their sizes and to refuse bad input early."""
 
 import logging
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,9 +8,8 @@ import numpy as np
 
 from a3c.data.spaces import Spaces
 from a3c.errors import RunFailed, UsageError
-from a3c.launch.processes.env_process import EnvProcess, new_vitals
-from a3c.launch.processes.process import LauncherPipe, wait_for
-from a3c.launch.processes.supervisor import stop_all
+from a3c.launch.processes.env_process import EnvProcess, new_vitals, stop_all
+from a3c.launch.processes.process import LauncherPipe, until_ended
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.transport import protocol
 from a3c.transport.shared_memory import ModelSize
@@ -25,6 +23,8 @@ TRIES = 3
 
 @dataclass(frozen=True)
 class EnvInfo:
+    """The spaces of the env, and the size and layout of the network that they lead to."""
+
     spaces: Spaces
     size: ModelSize
     network: str
@@ -47,20 +47,16 @@ def describe_env(setup: EnvSetup, vitals: Vitals) -> EnvInfo:
 def probe(setup: EnvSetup, check_stop: Callable[[], None]) -> EnvInfo:
     """`describe_env` in a process of its own, which is gone, simulators and all, before any worker starts."""
     for tries_left in reversed(range(TRIES)):
-        child, heard = EnvProcess(setup, new_vitals(), _send_description, setup), []
+        child, events = EnvProcess(setup, new_vitals(), _send_description, setup), []
         try:
             child.release()
-            while child.exit_code is None:
-                wait_for([child], 0.05)
-                heard += child.receive()
-                child.watch()
-                check_stop()
+            for _, received in until_ended([child], check_stop):
+                events += received
         finally:
             stop_all([child])
-        while not child.kill():
-            time.sleep(0.01)
-        if found := next((event for event in heard if isinstance(event, EnvInfo)), None):
-            return found
+        child.kill_and_wait()
+        if info := next((event for event in events if isinstance(event, EnvInfo)), None):
+            return info
         cause = child.cause_of_death()
         if cause.kind is UsageError:
             raise UsageError(cause.text)
@@ -69,5 +65,5 @@ def probe(setup: EnvSetup, check_stop: Callable[[], None]) -> EnvInfo:
     raise RunFailed(f"starting the env {cause}")
 
 
-def _send_description(parent: LauncherPipe, vitals: Vitals, setup: EnvSetup) -> None:
-    parent.send(describe_env(setup, vitals))
+def _send_description(pipe: LauncherPipe, vitals: Vitals, setup: EnvSetup) -> None:
+    pipe.send(describe_env(setup, vitals))
