@@ -53,7 +53,8 @@ def feed(run: Path, policy, rollout, count: int, learner: psutil.Process) -> dic
         poller, hosts = zmq.Poller(), {}
         for index in range(count):
             link = stack.enter_context(contextlib.closing(LearnerConnection(context, address, token, 600)))
-            join = protocol.Join(f"host-{index}", index + 1, 1, policy.spaces, str(policy.layout))
+            digest = link.request(protocol.Hello(), lambda: None).digest
+            join = protocol.Join(f"host-{index}", index + 1, 1, policy.spaces, str(policy.layout), digest)
             welcome = link.request(join, lambda: None)
             delivery = protocol.Delivery(welcome.lease, 0, 0, welcome.version, rollout, [], 0)
             hosts[link.socket] = link, (frames := protocol.encode(delivery, compress=True))

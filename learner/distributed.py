@@ -86,14 +86,14 @@ class Group:
 
 
 class ShardedImpala(Impala):
-    """Rank 0's rule."""
+    """Rank 0's rule: IMPALA's, with the gradient of each batch shared out among the ranks."""
 
     def __init__(self, config: Config, policy: NetworkPolicy, optimizer: Optimizer) -> None:
         super().__init__(config, policy, optimizer)
         with _rank_failures():
             self._group = Group(config.device)
             self._tell(
-                Command.SET_UP, protocol.Settings({"config": config.to_dict(), "spaces": policy.spaces})
+                Command.SET_UP, protocol.Settings({"config": config.to_dict(), "spaces": policy.spaces}, "")
             )
         self._in_step = False
 
@@ -114,7 +114,7 @@ class ShardedImpala(Impala):
         return delta, dict(zip(STATS, mean[: len(STATS)].tolist(), strict=True))
 
     def idle(self) -> None:
-        """A pulse, so that a slow simulator never looks like a dead rank, and a dead one is noticed."""
+        """Keeps in touch, so that a wait for rollouts is not taken for a death, and a death is noticed."""
         if time.monotonic() - self._told_at > KEEP_ALIVE_SECONDS:
             with _rank_failures():
                 self._tell(Command.WAIT)

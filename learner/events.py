@@ -13,12 +13,16 @@ Outcome = Literal["steps", "time", "target", "stopped"]
 
 @dataclass(frozen=True)
 class Started:
+    """It is ready for rollouts, or for its first host."""
+
     steps: int | None  # of the checkpoint that it took, if there was one
     port: int | None
 
 
 @dataclass(frozen=True)
 class HostReport:
+    """One host's part of a `Report`."""
+
     name: str
     records: list[WorkerRecord]
     health: list[Health]  # empty for the learner's own host, whose supervisor is the launcher
@@ -26,6 +30,8 @@ class HostReport:
 
 @dataclass(frozen=True)
 class Report:
+    """A line of metrics, and the state of every worker."""
+
     metrics: MetricsLine
     hosts: list[HostReport]
 
@@ -39,6 +45,8 @@ class Snapshot:
 
 @dataclass(frozen=True)
 class Done:
+    """The last checkpoint is saved, and this is why the run ended."""
+
     outcome: Outcome
 
 

@@ -1,6 +1,7 @@
 """The learner's loop: receive, batch, update, publish; and by the clock, report and save."""
 
 import logging
+import statistics
 import time
 from collections.abc import Callable
 
@@ -8,21 +9,26 @@ from a3c.config.lookup import find_algorithm
 from a3c.errors import NonFinite, RunFailed
 from a3c.learner import events
 from a3c.learner.guard import DivergenceGuard
+from a3c.learner.intake.batchers import AsyncBatcher, PendingRollout, SyncBatcher
 from a3c.learner.intake.dispatch import Dispatcher
 from a3c.learner.intake.hosts import HostRegistry
 from a3c.learner.intake.server import Server
+from a3c.learner.interface import Update
 from a3c.learner.metrics import Metrics
 from a3c.learner.model import Model
+from a3c.learner.publisher import Publisher, TimedPublisher
 from a3c.learner.updater import Updater, UpdateResult
 from a3c.storage.archive import CheckpointArchive
 from a3c.storage.checkpoint import Counters
 from a3c.transport.shared_memory import PublishedWeights
 
 log = logging.getLogger(__name__)
-HOGWILD_PUBLISH_SECONDS = 0.02  # its weights never stand still, so they go out on a timer
+LAST_REPORT_SECONDS = 0.05
 
 
 class LearnerLoop:
+    """Drives a `Learner`: feeds it batches, runs its updates, publishes the weights, and ends the run."""
+
     def __init__(
         self,
         model: Model,
@@ -32,40 +38,44 @@ class LearnerLoop:
         counters: Counters,
         emit: Callable[[events.Event], None],
     ) -> None:
-        self._model, self._server, self._published = model, server, published
-        self._config, self._live, self._archive, self._emit = model.config, model.live, archive, emit
+        self._model, self._server, self._archive, self._emit = model, server, archive, emit
+        self._config, self._live, self._learner = model.config, model.live, model.learner
+        self._actors_learn = find_algorithm(self._config.algo).actors_learn
         self._metrics, self._guard = Metrics(counters), DivergenceGuard()
-        self._registry = HostRegistry(server, model, model.config.workers or 0)
-        self.dispatcher = Dispatcher(server, model, self._registry, self._metrics, self._guard)
-        self._actors_learn = find_algorithm(model.config.algo).actors_learn
+        self._registry = HostRegistry(server, model, self._config.workers or 0)
+        batcher = SyncBatcher if self._config.sync else AsyncBatcher
+        self._batcher = batcher(model, server, self._registry, self._metrics)
+        publisher = TimedPublisher if self._actors_learn else Publisher
+        self._publisher = publisher(self._registry, published)
+        self.dispatcher = Dispatcher(server, model, self._registry, self._batcher, self._metrics, self._guard)
         self._updater = Updater(model, server.wake)
-        self._saved_at = self._reported_at = self._published_at = time.monotonic()
+        self._learning_from: list[PendingRollout] = []  # what is new in the update that is running
+        self._saved_at = self._reported_at = time.monotonic()
         self._origin = self._saved_at - self._live.seconds
         self._snapshot_steps = counters.steps
-        self._publish()
+        self._publisher.publish()
 
     def tick(self, wait: float) -> events.Outcome | None:
-        """One round. Returns why the run is over, once it is."""
-        batcher = self.dispatcher.batcher
-        for peer, message in self._server.receive(0 if batcher.ready and not self._updater.busy else wait):
-            self.dispatcher.handle(peer, message)
+        """One round, with up to `wait` seconds for messages. Returns why the run is over, once it is."""
+        has_work = self._learner.ready() and not self._updater.busy
+        self._receive(0 if has_work else wait)
         self._live.seconds = time.monotonic() - self._origin
-        self._apply(self._updater.finished())
-        self.dispatcher.fill_batch()
+        self._finish_update(self._updater.finished())
+        self._batcher.fill()
         if not self._updater.busy:
             self._snapshot_if_due()
             self._save_if_due()  # only between updates is the optimiser's state whole
+            self._learner.idle()
             if outcome := self._outcome():
                 return outcome
-            self._model.rule.idle()
-            self._start_update()
+            if self._learner.ready():
+                self._start_update()
         self._run_timers()
         return None
 
     def finish(self, outcome: events.Outcome) -> None:
-        self._apply(self._updater.finished(wait=True))
-        for peer, message in self._server.receive(0.05 if self._actors_learn else 0):
-            self.dispatcher.handle(peer, message)  # the actors' last reports
+        self._finish_update(self._updater.finished(wait=True))
+        self._receive(LAST_REPORT_SECONDS if self._actors_learn else 0)  # they report their last updates now
         self._report()
         try:
             self._save()
@@ -74,64 +84,59 @@ class LearnerLoop:
         if outcome != "stopped":
             self._snapshot()
         self._emit(events.Done(outcome))
-        if outcome != "stopped":
+        if outcome != "stopped":  # after a stop, hosts wait for the resume
             self._registry.announce_finished()
 
     def close(self) -> None:
         self._updater.close()
-        self._model.rule.close()
+        self._learner.close()
 
     def save_before_failing(self) -> None:
-        """Save what there is, on the way to failing."""
         self._updater.close()
         self._save_if_due(force=True)
 
+    def _receive(self, seconds: float) -> None:
+        for peer, message in self._server.receive(seconds):
+            self.dispatcher.handle(peer, message)
+
     def _start_update(self) -> None:
-        batch, self.dispatcher.batcher.ready = self.dispatcher.batcher.ready, None
-        if batch is None:
-            return
+        self._learning_from = self._batcher.take_observed()
         version = self._live.version.total
-        for pending in batch.rollouts:
+        for pending in self._learning_from:
             pending.record.lag = version - pending.delivery.version
-        lr = self._config.learning_rate(self._live.steps.total - batch.rollout.steps, self._live.seconds)
-        self._updater.start(batch, lr)
-        self._apply(self._updater.finished())
-        self.dispatcher.fill_batch()
+        self._updater.start(self._learner.next_update(self._live.steps.total, self._live.seconds))
+        self._finish_update(self._updater.finished())  # a short one has run already
+        self._batcher.fill()
 
-    def _apply(self, finished: UpdateResult | None) -> None:
-        if finished is None:
+    def _finish_update(self, result: UpdateResult | None) -> None:
+        if result is None:
             return
-        (batch, result, seconds), version = finished, self._live.version.total
-        self._metrics.busy_seconds += seconds
-        if isinstance(result, NonFinite):
-            sources = sorted({f"{p.host.name} worker {p.delivery.worker}" for p in batch.rollouts})
-            log.warning("%s; dropped a batch from %s", result, ", ".join(sources[:8]))
-            self._metrics.dropped += len(batch.rollouts)
-            self._guard.dropped()
-        elif result:
-            lag = version - sum(pending.delivery.version for pending in batch.rollouts) / len(batch.rollouts)
-            self._model.apply(result)
-            self._metrics.add_updates(result.stats | {"lag_mean": lag})
-            self._guard.applied()
-            if not self._actors_learn:
-                self._publish()
-        if self._config.sync:
-            self.dispatcher.start_round(batch)
+        learned, self._learning_from = self._learning_from, []
+        self._metrics.busy_seconds += result.seconds
+        if isinstance(result.outcome, NonFinite):
+            self._drop_update(result.outcome, learned)
+        elif result.outcome:
+            self._apply_update(result.outcome, learned)
+        self._batcher.after_update(learned)
 
-    def _publish(self) -> None:
-        self._published_at = time.monotonic()
-        if self._published:
-            version, lease = self._live.version.total, self._registry.local.lease
-            self._published.publish(self._live.parameters, self._model.statistics, version, lease)
-        self._registry.offer_weights(to_all=self._config.sync)
+    def _apply_update(self, update: Update, learned: list[PendingRollout]) -> None:
+        self._metrics.add_updates(update.stats)
+        if learned:
+            acted_at = statistics.fmean(pending.delivery.version for pending in learned)
+            self._metrics.add_updates({"lag_mean": self._live.version.total - acted_at})
+        self._model.apply(update)
+        self._guard.applied()
+        self._publisher.after_update()
+
+    def _drop_update(self, error: NonFinite, learned: list[PendingRollout]) -> None:
+        sources = sorted({f"{pending.host.name} worker {pending.delivery.worker}" for pending in learned})
+        log.warning("%s; dropped a batch from %s", error, ", ".join(sources[:8]) or "earlier rollouts")
+        self._metrics.dropped += len(learned)
+        self._guard.dropped()
 
     def _run_timers(self) -> None:
-        now = time.monotonic()
-        if not self._actors_learn:
-            self._registry.offer_weights()  # to hosts that have caught up since the last update
-        elif now - self._published_at >= HOGWILD_PUBLISH_SECONDS:
-            self._publish()
-        if now - self._reported_at >= self._config.report_every:
+        self._publisher.tick()
+        if time.monotonic() - self._reported_at >= self._config.report_every:
             self._report()
         self._registry.check_links(self._config.link_timeout)
 
@@ -141,7 +146,7 @@ class LearnerLoop:
             return "target"
         if config.time_limit and self._live.seconds >= config.time_limit:
             return "time"
-        if config.steps and self._live.steps.total >= config.steps and not self.dispatcher.batcher.ready:
+        if config.steps and self._live.steps.total >= config.steps and not self._learner.ready():
             return "steps"
         return None
 

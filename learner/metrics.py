@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable
 
 from a3c.data.rollout import Episode
@@ -17,6 +17,8 @@ ALWAYS_REPORTED = ("entropy", "policy_loss", "value_loss", "total_loss", "lag_me
 
 
 class Metrics:
+    """Keeps the recent episodes, and sums of the updates' statistics, from which each line is made."""
+
     def __init__(self, counters: Counters) -> None:
         self.dropped = 0
         self.busy_seconds = 0.0
@@ -25,7 +27,7 @@ class Metrics:
         self._lengths = deque(counters.recent_lengths, WINDOW)
         self._info: dict[str, deque[float]] = {}
         self._sums: Stats = {}
-        self._updates = 0
+        self._counts: Counter[str] = Counter()
         self._means: MetricsLine = dict.fromkeys(ALWAYS_REPORTED)  # kept through reports that saw no update
         self._marks = deque([(time.monotonic(), counters.steps, 0.0)], 5)
 
@@ -39,9 +41,10 @@ class Metrics:
                     self._info.setdefault(key, deque(maxlen=WINDOW)).append(value)
 
     def add_updates(self, sums: Stats, count: int = 1) -> None:
-        self._updates += count
+        """Each of the sums is over `count` updates."""
         for name, value in sums.items():
             self._sums[name] = self._sums.get(name, 0.0) + value
+            self._counts[name] += count
 
     def reached(self, target: float | None) -> bool:
         return target is not None and len(self._returns) == WINDOW and sum(self._returns) / WINDOW >= target
@@ -54,8 +57,8 @@ class Metrics:
     def report(self, steps: int) -> MetricsLine:
         """Losses are means since the last report; rates span the last five, as rollouts come in bursts."""
         for name, total in self._sums.items():
-            self._means[name] = total / self._updates if math.isfinite(total) else None
-        self._sums, self._updates = {}, 0
+            self._means[name] = total / self._counts[name] if math.isfinite(total) else None
+        self._sums, self._counts = {}, Counter()
         now, (then, steps_then, busy_then) = time.monotonic(), self._marks[0]
         self._marks.append((now, steps, self.busy_seconds))
         return {

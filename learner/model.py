@@ -1,47 +1,36 @@
-"""The learner's model: live weights, the rule that moves them, and the normaliser statistics that it owns."""
+"""The state of a run: its weights, the normaliser's statistics, and its `Learner`."""
 
 import dataclasses
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from a3c.arrays import Array
 from a3c.config.settings import Config
-from a3c.data.rollout import Rollout
 from a3c.data.spaces import Spaces
 from a3c.errors import NonFinite, UsageError
-from a3c.learner.rules import build_rule
-from a3c.learning.losses import Stats
+from a3c.learner.interface import Job, LearnerState, Update
+from a3c.learner.rules.adapter import build_learner
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.policies.normalize import merge, plausible
 from a3c.storage.checkpoint import Checkpoint, Counters
 from a3c.transport.shared_memory import ModelSize, SharedModel
 
 
-class Update(NamedTuple):
-    delta: Array
-    stats: Stats
-    moments: Array  # of the batch; merged afterwards, so that the statistics stand still during an update
-
-
 class Model:
+    """Holds what a checkpoint saves, and keeps it apart from the copy of the policy that updates work on."""
+
     def __init__(
         self, config: Config, spaces: Spaces, shared: SharedModel | None = None, ranks: int = 1
     ) -> None:
         self.config, self.spaces = config, spaces
-        if ranks > 1:
-            from a3c.learner.distributed import ShardedImpala, choose_gpu  # only they need torch.distributed
-
-            choose_gpu()
         self.policy = NetworkPolicy(config, spaces, config.device)
-        self.size = ModelSize.of(self.policy)
-        self.live = shared or SharedModel(config, self.size)
-        self.rule = (ShardedImpala if ranks > 1 else build_rule)(config, self.policy, self.live.optimizer())
+        self.live = shared or SharedModel(config, ModelSize.of(self.policy))
+        self.learner = build_learner(config, self.policy, self.live.optimizer(), ranks)
         self.statistics = self.policy.normalizer.statistics
 
     def start(self, checkpoint: Checkpoint | None, *, weights_only: bool) -> None:
-        """Set the live state, all of it: under A3C it outlives a learner that died."""
+        """Sets all of the live state, since under A3C it still holds what a learner that died left."""
         if checkpoint:
             # Weights may well be carried over to another version of the simulator.
             version = self.spaces.version if weights_only else checkpoint.spaces.version
@@ -52,24 +41,22 @@ class Model:
         counters = resumed.counters if resumed else Counters()
         self.live.parameters[:] = self.policy.network.parameters
         self.statistics = self.policy.normalizer.statistics
-        self.rule.optimizer.state[:] = resumed.optimizer if resumed else 0
-        self.rule.state.update(resumed.rule if resumed else {})
+        self.learner.restore(LearnerState(resumed.optimizer, resumed.rule) if resumed else None)
         self.live.steps.total, self.live.version.total = counters.steps, counters.version
         self.live.seconds = counters.seconds
 
-    def compute(self, batch: Rollout, lr: float) -> Update:
+    def compute(self, job: Job) -> Update | None:
         """Leaves the live weights alone, so it can run in a thread while they are being served."""
-        normalizer = self.policy.normalizer
-        moments, first = normalizer.measure(batch), not self.statistics.any()
-        # With no statistics yet, the first batch supplies its own rather than be learned from unscaled.
-        normalizer.load(moments if first else self.statistics)
+        self.policy.normalizer.load(self.statistics)
         self.policy.network.load(self.live.parameters)
         with np.errstate(all="ignore"):
-            delta, stats = self.rule.update(batch, lr)
-        delta = self.policy.layout.flatten(delta)
+            update = job()
+        if update is None:
+            return None
+        delta = self.policy.layout.flatten(update.delta)
         if not math.isfinite(delta @ delta):
             raise NonFinite("the delta is not finite")
-        return Update(delta, {name: float(value) for name, value in stats.items()}, moments)
+        return Update(delta, {name: float(value) for name, value in update.stats.items()}, update.moments)
 
     def apply(self, update: Update) -> None:
         self.live.add(update.delta)
@@ -90,6 +77,5 @@ class Model:
             ),
             self.policy.layout.views(live.parameters.copy()),
             self.statistics,
-            self.rule.optimizer.state.copy(),
-            {name: np.array(array) for name, array in self.rule.state.items()},
+            *self.learner.state(),
         )

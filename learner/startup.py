@@ -13,7 +13,7 @@ from a3c.config.settings import Config
 from a3c.data.spaces import Spaces
 from a3c.errors import RunFailed, printable
 from a3c.learner import events
-from a3c.learner.intake.dispatch import settings_for_hosts
+from a3c.learner.intake.hosts import settings_for_hosts
 from a3c.learner.intake.server import Peer, Server
 from a3c.learner.loop import LearnerLoop
 from a3c.learner.model import Model
@@ -29,6 +29,8 @@ TICK_SECONDS = 0.02
 
 @dataclass(frozen=True)
 class LocalActors:
+    """How the learner reaches the actors on its own machine."""
+
     spaces: Spaces
     endpoint: str
     published: PublishedWeights
@@ -37,6 +39,8 @@ class LocalActors:
 
 @dataclass(frozen=True)
 class LearnerSpec:
+    """All that the learner's process is started with."""
+
     config: Config
     archive: CheckpointArchive
     local: LocalActors | None
@@ -59,7 +63,7 @@ def open_learner(
         if local:
             server.bind_local(local.endpoint)
         port = server.listen(config.listen, spec.secret, spec.port) if config.listen else None
-        spaces, first = local.spaces if local else saved.spaces if saved else None, None
+        spaces, first = _known_spaces(local, saved), None
         if spaces is None:
             emit(events.Started(None, port))
             if not (first := _await_first_host(server, config, stopping)):
@@ -67,30 +71,42 @@ def open_learner(
                 yield None
                 return
             spaces = first[1].spaces
+        if spec.ranks > 1:
+            from a3c.learner.distributed import choose_gpu  # only several ranks need torch.distributed
+
+            choose_gpu()
         model = Model(config, spaces, local.shared if local else None, spec.ranks)
         model.start(start, weights_only=not saved)
         if not first:
             emit(events.Started(counters.steps if saved else None, port))
         published = local.published if local else None
-        with closing(LearnerLoop(model, server, published, archive, counters, emit)) as learner:
+        with closing(LearnerLoop(model, server, published, archive, counters, emit)) as loop:
             if first:
-                learner.dispatcher.handle(*first)
-            yield learner
+                loop.dispatcher.handle(*first)
+            yield loop
 
 
 def run_learner(spec: LearnerSpec, emit: Emit, stopping: Callable[[], bool]) -> None:
     """The body of the learner process."""
-    with zmq.Context() as context, open_learner(spec, context, emit, stopping) as learner:
+    with zmq.Context() as context, open_learner(spec, context, emit, stopping) as loop:
+        if loop is None:
+            return
         if torch := sys.modules.get("torch"):
             torch.set_num_threads(spec.threads)
-        if learner:
-            try:
-                while not (outcome := "stopped" if stopping() else learner.tick(TICK_SECONDS)):
-                    pass
-            except RunFailed:
-                learner.save_before_failing()
-                raise
-            learner.finish(outcome)
+        outcome = None
+        try:
+            while not (outcome or stopping()):
+                outcome = loop.tick(TICK_SECONDS)
+        except RunFailed:
+            loop.save_before_failing()
+            raise
+        loop.finish(outcome or "stopped")
+
+
+def _known_spaces(local: LocalActors | None, saved: Checkpoint | None) -> Spaces | None:
+    if local:
+        return local.spaces
+    return saved.spaces if saved else None
 
 
 def _await_first_host(

@@ -6,19 +6,22 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from a3c.errors import NonFinite
-from a3c.learner.intake.batchers import Batch
-from a3c.learner.model import Model, Update
+from a3c.learner.interface import Job, Update
+from a3c.learner.model import Model
 
 INLINE_SECONDS = 0.02  # under this, passing the GIL back and forth costs more than the overlap gains
 
 
 class UpdateResult(NamedTuple):
-    batch: Batch
-    result: Update | NonFinite | None  # None where the batch held no valid step
+    """How a job ended, and how long it took."""
+
+    outcome: Update | NonFinite | None  # None where it had nothing to learn from
     seconds: float
 
 
 class Updater:
+    """Starts a job, and hands back its result once it has one. `wake` is called when a thread finishes."""
+
     def __init__(self, model: Model, wake: Callable[[], None]) -> None:
         self._model, self._wake = model, wake
         self._thread = ThreadPoolExecutor(1, "update")
@@ -29,12 +32,12 @@ class Updater:
     def busy(self) -> bool:
         return self._running is not None
 
-    def start(self, batch: Batch, lr: float) -> None:
+    def start(self, job: Job) -> None:
         if self._model.config.serial or self._last_seconds < INLINE_SECONDS:
             self._running = Future()
-            self._running.set_result(self._compute(batch, lr))
+            self._running.set_result(self._compute(job))
         else:
-            self._running = self._thread.submit(self._compute, batch, lr)
+            self._running = self._thread.submit(self._compute, job)
             self._running.add_done_callback(lambda _: self._wake())
 
     def finished(self, *, wait: bool = False) -> UpdateResult | None:
@@ -47,10 +50,9 @@ class Updater:
     def close(self) -> None:
         self._thread.shutdown()
 
-    def _compute(self, batch: Batch, lr: float) -> UpdateResult:
+    def _compute(self, job: Job) -> UpdateResult:
         began = time.monotonic()
         try:
-            result = self._model.compute(batch.rollout, lr) if batch.rollout.steps else None
+            return UpdateResult(self._model.compute(job), time.monotonic() - began)
         except NonFinite as error:
-            return UpdateResult(batch, error, time.monotonic() - began)
-        return UpdateResult(batch, result, time.monotonic() - began)
+            return UpdateResult(error, time.monotonic() - began)

@@ -1,13 +1,14 @@
 """From what an env returns to the named arrays that a policy takes."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from a3c.arrays import Array
-from a3c.data.spaces import MASK, Spaces, flatten_mask
+from a3c.data.spaces import MASK, Leaf, Spaces, flatten_mask
 from a3c.errors import UsageError
+
+MAX_SQUARES = float(np.finfo(np.float32).max) ** 2
 
 
 class ObservationBuffer:
@@ -17,8 +18,7 @@ class ObservationBuffer:
         self.arrays = spaces.allocate(count)
         self._spaces = spaces
         self._leaves = [(leaf, self.arrays[leaf.name]) for leaf in spaces.observations]
-        self._floats = [array for _, array in self._leaves if array.dtype.kind == "f"]
-        self._discrete = [(leaf, array) for leaf, array in self._leaves if leaf.kind == "discrete"]
+        self._checked = [(leaf, array) for leaf, array in self._leaves if _can_be_unusable(leaf, array)]
         nested = spaces.observations[0].path or spaces.mask != "none"
         self._plain = None if nested else self._leaves[0][1]
 
@@ -63,15 +63,11 @@ class ObservationBuffer:
         return flags
 
     def unusable(self) -> list[int]:
-        """The envs whose observation holds NaN, infinity, or a discrete value outside its space."""
-        bad: set[int] = set()
-        for array in self._floats:
-            if not _finite(array):
-                bad.update(i for i, row in enumerate(array) if not _finite(row))
-        for leaf, array in self._discrete:
-            flat = array.reshape(len(array), -1)
-            bad.update(np.flatnonzero(((flat < leaf.low) | (flat > leaf.high)).any(axis=1)).tolist())
-        return sorted(bad)
+        """The envs whose observation cannot be learned from."""
+        bad: list[int] = []
+        for leaf, array in self._checked:
+            bad += unusable_rows(leaf, array)
+        return sorted(set(bad)) if bad else bad
 
     def copy_of(self, index: int) -> dict[str, Array]:
         return {name: array[index].copy() for name, array in self.arrays.items()}
@@ -85,9 +81,25 @@ class ObservationBuffer:
         return (info if self._spaces.mask == "info" else observation).get(MASK)
 
 
-def _finite(array: Array) -> bool:
-    # One fast call. Values whose squares overflow would ruin the statistics too, except in float16.
-    return bool(np.isfinite(array).all()) if array.itemsize == 2 else math.isfinite(np.vdot(array, array))
+def unusable_rows(leaf: Leaf, batch: Array) -> list[int]:
+    """Those that are not finite, or are outside a discrete space. Actors and learner share this rule."""
+    if leaf.kind == "discrete":
+        rows = batch.reshape(-1, leaf.size)
+        return list(np.flatnonzero(((rows < leaf.low) | (rows > leaf.high)).any(axis=1)).tolist())
+    if batch.dtype.kind != "f" or is_finite(batch):
+        return []
+    return [index for index, row in enumerate(batch) if not is_finite(row)]
+
+
+def is_finite(array: Array) -> bool:
+    """A sum of squares takes one fast call, and also rules out values that would overflow in a network."""
+    if array.itemsize == 2:  # in float16, the squares of ordinary values overflow
+        return bool(np.isfinite(array).all())
+    return float(np.vdot(array, array)) <= MAX_SQUARES
+
+
+def _can_be_unusable(leaf: Leaf, array: Array) -> bool:
+    return leaf.kind == "discrete" or array.dtype.kind == "f"
 
 
 def _row(batch: Any, index: int) -> Any:

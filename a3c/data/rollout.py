@@ -1,16 +1,21 @@
 """What an actor collects and a rule learns from."""
 
+import dataclasses
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 
 from a3c.arrays import Array, Arrays
+from a3c.data.observations import unusable_rows
 from a3c.data.spaces import Spaces
 from a3c.errors import ProtocolError
 
 MAX_MAGNITUDE = float(np.finfo(np.float32).max)
+MAX_COLUMN_LABELS = 8
+PER_STEP = ("actions", "log_probs", "rewards", "running_returns", "terminated", "truncated", "valid")
 
 
 @dataclass
@@ -36,6 +41,8 @@ class Rollout:
     terminated: Array
     truncated: Array  # never together with `terminated`
     valid: Array  # False where no transition took place: the env failed, or spent the step on its reset
+    # [B] int64 each: what is known of each column, such as which "env" of its host it is; -1 where unknown
+    columns: Arrays = field(default_factory=dict)
 
     @property
     def ends(self) -> Array:
@@ -47,18 +54,19 @@ class Rollout:
 
     @classmethod
     def join(cls, rollouts: Sequence["Rollout"]) -> "Rollout":
-        """Side by side, as one rollout of more envs."""
+        """Side by side, as one rollout of more envs. Shorter ones are padded with invalid steps."""
         if len(rollouts) == 1:
             return rollouts[0]
-        joined: dict[str, Array | Arrays] = {}
-        for name, first in vars(rollouts[0]).items():
-            parts = [getattr(rollout, name) for rollout in rollouts]
-            axis = 0 if name in ("final_observations", "state") else 1
-            if isinstance(first, dict):
-                joined[name] = {key: np.concatenate([part[key] for part in parts], axis) for key in first}
-            else:
-                joined[name] = np.concatenate(parts, axis)
-        return cls(**joined)  # type: ignore[arg-type]
+        length = max(len(rollout.valid) for rollout in rollouts)
+        parts = [_padded(rollout, length) for rollout in rollouts]
+        labels = {label: None for part in parts for label in part.columns}
+        return cls(
+            observations=_concatenate([part.observations for part in parts], axis=1),
+            final_observations=_concatenate([part.final_observations for part in parts], axis=0),
+            state=np.concatenate([part.state for part in parts]),
+            columns={label: np.concatenate([_column(part, label) for part in parts]) for label in labels},
+            **{name: np.concatenate([getattr(part, name) for part in parts], axis=1) for name in PER_STEP},
+        )
 
     def split(self, parts: int) -> list["Rollout"]:
         """By env, as evenly as can be. The opposite of `join`."""
@@ -67,20 +75,30 @@ class Rollout:
 
         def part(start: int, stop: int) -> Rollout:
             finals = slice(finals_before[start], finals_before[stop])
-            grids = {name: x[:, start:stop] for name, x in vars(self).items() if isinstance(x, np.ndarray)}
             return Rollout(
                 observations={name: x[:, start:stop] for name, x in self.observations.items()},
                 final_observations={name: x[finals] for name, x in self.final_observations.items()},
-                **grids | {"state": self.state[start:stop]},
+                state=self.state[start:stop],
+                columns={label: x[start:stop] for label, x in self.columns.items()},
+                **{name: getattr(self, name)[:, start:stop] for name in PER_STEP},
             )
 
         return [part(start, stop) for start, stop in itertools.pairwise(edges)]
 
     def check(self, spaces: Spaces, length: int, state_size: int) -> None:
-        """Raise `ProtocolError` unless every array has the shape, type and range that the run expects."""
-        grid = (length, self.rewards.shape[1] if self.rewards.ndim == 2 else 0)
-        if not grid[1]:
-            raise ProtocolError(f"rewards have shape {self.rewards.shape}")
+        """Raise `ProtocolError` unless every array has the shape, type and range that the run expects.
+
+        `length` is the most steps that it may have.
+        """
+        grid = self.rewards.shape
+        if len(grid) != 2 or 0 in grid or grid[0] > length:
+            raise ProtocolError(
+                f"rewards have shape {grid}, where the run's rollouts have up to {length} steps"
+            )
+        if len(self.columns) > MAX_COLUMN_LABELS:
+            raise ProtocolError(f"its columns have more than {MAX_COLUMN_LABELS} labels")
+        for label, column in self.columns.items():
+            check_array(f"the label {label[:32]!r}", column, grid[1:], "int64")
         for name in ("terminated", "truncated", "valid"):
             check_array(name, getattr(self, name), grid, "bool")
         for name in ("log_probs", "rewards", "running_returns"):
@@ -92,25 +110,51 @@ class Rollout:
             raise ProtocolError("an action is outside its space")
         if (self.terminated & self.truncated).any():
             raise ProtocolError("a step is both terminated and truncated")
-        _check_observations(spaces, self.observations, (length + 1, grid[1]))
+        _check_observations(spaces, self.observations, (grid[0] + 1, grid[1]))
         _check_observations(spaces, self.final_observations, (int(np.count_nonzero(self.truncated)),))
 
 
+def _padded(rollout: Rollout, length: int) -> Rollout:
+    """The last observation is repeated, so that the last real step still bootstraps from it."""
+    missing = length - len(rollout.valid)
+    if not missing:
+        return rollout
+
+    def pad(array: Array, mode: Literal["constant", "edge"]) -> Array:
+        return np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1), mode)
+
+    steps: dict[str, Any] = {name: pad(getattr(rollout, name), "constant") for name in PER_STEP}
+    observations = {name: pad(x, "edge") for name, x in rollout.observations.items()}
+    return dataclasses.replace(rollout, observations=observations, **steps)
+
+
+def _column(rollout: Rollout, label: str) -> Array:
+    if label in rollout.columns:
+        return rollout.columns[label]
+    return np.full(len(rollout.state), -1, np.int64)
+
+
+def _concatenate(parts: Sequence[Arrays], axis: int) -> Arrays:
+    return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}
+
+
 def _check_observations(spaces: Spaces, observations: Arrays, leading: tuple[int, ...]) -> None:
-    columns = spaces.columns()
-    if observations.keys() != columns.keys():
-        raise ProtocolError(f"observations have the keys {sorted(observations)}, not {sorted(columns)}")
-    for name, (shape, dtype) in columns.items():
-        check_array(name, observations[name], (*leading, *shape), dtype)
+    expected = spaces.array_types()
+    if observations.keys() != expected.keys():
+        raise ProtocolError(f"observations have the keys {sorted(observations)}, not {sorted(expected)}")
+    for name, (shape, dtype) in expected.items():
+        _check_shape(name, observations[name], (*leading, *shape), dtype)
     for leaf in spaces.observations:
-        if leaf.kind == "discrete":
-            flat = observations[leaf.name].reshape(-1, leaf.size)
-            if ((flat < leaf.low) | (flat > leaf.high)).any():
-                raise ProtocolError(f"{leaf.name} is outside its space")
+        if unusable_rows(leaf, observations[leaf.name].reshape(-1, leaf.size)):
+            raise ProtocolError(f"{leaf.name} is outside its space, or not finite")
+
+
+def _check_shape(name: str, array: Array, shape: tuple[int, ...], dtype: str) -> None:
+    if array.shape != shape or array.dtype != dtype:
+        raise ProtocolError(f"{name} is {array.dtype}{list(array.shape)}, not {dtype}{list(shape)}")
 
 
 def check_array(name: str, array: Array, shape: tuple[int, ...], dtype: str) -> None:
-    if array.shape != shape or array.dtype != dtype:
-        raise ProtocolError(f"{name} is {array.dtype}{list(array.shape)}, not {dtype}{list(shape)}")
+    _check_shape(name, array, shape, dtype)
     if array.dtype.kind == "f" and array.size and not float(np.abs(array).max()) <= MAX_MAGNITUDE:
         raise ProtocolError(f"{name} is not finite")

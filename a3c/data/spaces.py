@@ -132,13 +132,17 @@ class Spaces:
     def has_images(self) -> bool:
         return any(leaf.kind == "image" for leaf in self.observations)
 
-    def columns(self) -> dict[str, tuple[tuple[int, ...], str]]:
+    def array_types(self) -> dict[str, tuple[tuple[int, ...], str]]:
         """Shape and dtype of each array that holds an observation. The mask travels as one of them."""
-        columns = {leaf.name: (leaf.shape, leaf.dtype) for leaf in self.observations}
-        return columns if self.mask == "none" else columns | {MASK: ((sum(self.choices),), "bool")}
+        types = {leaf.name: (leaf.shape, leaf.dtype) for leaf in self.observations}
+        if self.mask != "none":
+            types[MASK] = (sum(self.choices),), "bool"
+        return types
 
     def allocate(self, *leading: int) -> dict[str, Array]:
-        return {name: np.zeros((*leading, *shape), dtype) for name, (shape, dtype) in self.columns().items()}
+        return {
+            name: np.zeros((*leading, *shape), dtype) for name, (shape, dtype) in self.array_types().items()
+        }
 
     def difference(self, expected: "Spaces") -> str | None:
         """Why a policy made for `expected` cannot act here, if it cannot."""

@@ -29,6 +29,7 @@ class NetworkPolicy(Policy):
             rewards=config.normalize_rewards,
             pixels=config.uses_fast_cnn,
         )
+        self.actor_values: dict[str, float] = {}  # what the learner published with these weights
         self._choices, self._bounded = spaces.choices, spaces.bounded
 
     @staticmethod

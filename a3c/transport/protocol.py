@@ -17,7 +17,7 @@ from a3c.data.rollout import Episode, Rollout
 from a3c.data.spaces import DTYPES, Spaces
 from a3c.errors import ProtocolError
 
-VERSION = 1
+VERSION = 2
 MAX_HEADER_BYTES = 2**21
 MAX_PAYLOAD_BYTES = 2**29  # also after inflating
 MAX_FRAME_BYTES = MAX_PAYLOAD_BYTES + 2**20  # room for what deflating and encrypting can add
@@ -25,6 +25,8 @@ MAX_WORKERS = 1024
 MAX_EPISODES = 100
 MAX_INFO_KEYS = 32
 MAX_ERROR_LENGTH = 300
+MAX_ACTOR_VALUES = 16
+MAX_VALUE_NAME_LENGTH = 32
 MAX_EXTRA_CREDITS = 8  # that a distant actor takes, to cover the round trip
 COMPRESS_FROM_BYTES = 1024
 WIRE_DTYPES = frozenset(np.dtype(name).newbyteorder("<").str for name in DTYPES)
@@ -33,6 +35,8 @@ Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Seconds = Annotated[float, Meta(ge=0, le=1e12)]
 Index = Annotated[int, Meta(ge=0, lt=MAX_WORKERS)]
 Name = Annotated[str, Meta(max_length=300)]
+ValueName = Annotated[str, Meta(max_length=MAX_VALUE_NAME_LENGTH)]
+ActorValues = Annotated[dict[ValueName, float], Meta(max_length=MAX_ACTOR_VALUES)]
 Episodes = Annotated[list[Episode], Meta(max_length=MAX_EPISODES)]
 
 
@@ -57,7 +61,10 @@ class Hello(Tagged):
 
 
 class Settings(Tagged):
+    """Learner to host: the settings that acting depends on."""
+
     settings: dict[str, Any]
+    digest: Name
 
 
 class Join(Tagged):
@@ -68,9 +75,12 @@ class Join(Tagged):
     workers: Annotated[int, Meta(ge=1, le=MAX_WORKERS)]
     spaces: Spaces
     network: Name
+    digest: Name  # of the `Settings` that its workers follow
 
 
 class Refused(Tagged):
+    """Learner to host: why it may not join. Every version of the protocol has this message as it is here."""
+
     reason: str
 
 
@@ -81,6 +91,7 @@ class Weights(Tagged):
     version: Count
     parameters: Array
     statistics: Array
+    values: ActorValues = {}  # what else the algorithm tells its actors
 
 
 class Heartbeat(Tagged):
@@ -93,12 +104,14 @@ class Heartbeat(Tagged):
 
 
 class Echo(Tagged):
+    """Learner to host: answers a heartbeat, so that the host can measure the round trip."""
+
     lease: Count
     sent_at: Seconds
 
 
 class Delivery(Tagged):
-    """Actor to learner."""
+    """Actor to learner: a rollout, and the episodes that ended during it."""
 
     lease: Count
     worker: Index
@@ -154,10 +167,20 @@ Message = Upward | Downward
 
 
 class VersionMismatch(ProtocolError):
-    pass
+    """The other side speaks another version of the protocol."""
+
+    def __init__(self, version: int) -> None:
+        super().__init__(f"protocol version {version} cannot talk to version {VERSION}")
+        self.version = version
+
+    def advice(self, *, ours: str, theirs: str) -> str:
+        older = theirs if self.version < VERSION else ours
+        return (
+            f"{theirs} has protocol version {self.version}, and {ours} has {VERSION}: upgrade a3c on {older}"
+        )
 
 
-def encode(message: Message, *, compress: bool = False) -> list[bytes]:
+def encode(message: Message, *, compress: bool = False, version: int = VERSION) -> list[bytes]:
     """With `compress`, uint8 arrays are deflated: frames repeat themselves, and floats do not."""
     chunks: list[bytes] = []
 
@@ -166,7 +189,7 @@ def encode(message: Message, *, compress: bool = False) -> list[bytes]:
         chunks.append(zlib.compress(array.tobytes(), 1) if deflate else array.tobytes())
         return array.dtype.str, array.shape, len(chunks[-1]), deflate
 
-    header = msgspec.msgpack.encode((VERSION, message), enc_hook=describe)
+    header = msgspec.msgpack.encode((version, message), enc_hook=describe)
     return [header, b"".join(chunks)]
 
 
@@ -178,7 +201,7 @@ def decode(frames: Sequence[bytes]) -> Message:
     try:
         version, body = msgspec.msgpack.decode(frames[0], type=tuple[int, msgspec.Raw])
         if version != VERSION:
-            raise VersionMismatch(f"protocol version {version} cannot talk to version {VERSION}")
+            raise VersionMismatch(version)
         message: Message = msgspec.msgpack.decode(body, type=Message, dec_hook=payload.next_array)
     except VersionMismatch:
         raise
@@ -196,6 +219,8 @@ def decode(frames: Sequence[bytes]) -> Message:
 
 
 class _Payload:
+    """Reads a message's arrays from its second frame, in the order in which the header describes them."""
+
     def __init__(self, data: bytes) -> None:
         self.unread = memoryview(data)
         self._room = MAX_PAYLOAD_BYTES

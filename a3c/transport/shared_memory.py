@@ -3,8 +3,9 @@
 import ctypes
 import multiprocessing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from a3c.arrays import Array
@@ -14,10 +15,17 @@ from a3c.errors import ProtocolError
 from a3c.learning.optim import OPTIMIZERS, Optimizer
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.policies.normalize import plausible
+from a3c.transport import protocol
+
+VALUES_BYTES = protocol.MAX_ACTOR_VALUES * (
+    4 * protocol.MAX_VALUE_NAME_LENGTH + 16
+)  # UTF-8 names, and floats
 
 
 @dataclass(frozen=True)
 class ModelSize:
+    """How much memory a model takes, for a process that holds one without building its network."""
+
     parameters: int
     statistics: tuple[int, ...]
 
@@ -47,7 +55,10 @@ class SharedArray:
 
 
 class SharedCounter:
-    """A counter with a cell per writer. The last cell is the learner's."""
+    """A total that many processes add to. Each has a cell of its own, so no addition is lost.
+
+    The last cell is the learner's.
+    """
 
     def __init__(self, writers: int) -> None:
         self._cells = SharedArray(np.int64, writers + 1)
@@ -65,7 +76,11 @@ class SharedCounter:
 
 
 class SharedModel:
-    """What training writes to. Under A3C every actor does, at once, and a clone may be torn."""
+    """The weights and optimiser state that training changes.
+
+    Under A3C every actor writes to them at once, so a reader may get a mix of two versions. The two
+    are close, and A3C tolerates that.
+    """
 
     def __init__(self, config: Config, size: ModelSize, actors: int = 0) -> None:
         self._kind, self._epsilon = OPTIMIZERS[config.optimizer], config.epsilon
@@ -95,13 +110,25 @@ class SharedModel:
         self.version.add(1, writer)
 
 
+class Cloned(NamedTuple):
+    """Which weights an actor has copied."""
+
+    flips: int = 0
+    version: int = 0
+    lease: int = 0
+
+
 class PublishedWeights:
-    """A host's copy of the newest weights. One publisher fills the spare slot, then flips an index."""
+    """A host's copy of the newest weights, from which actors always get one whole version.
+
+    There are two slots. The one publisher fills the spare slot, and then flips an index to it.
+    """
 
     def __init__(self, size: ModelSize) -> None:
         self._parameters = SharedArray(np.float32, 2, size.parameters)
         self._statistics = SharedArray(np.float64, 2, *size.statistics)
-        self._labels = SharedArray(np.int64, 2, 2)  # version and lease of each slot
+        self._labels = SharedArray(np.int64, 2, 3)  # each slot's version, lease and length of values
+        self._values = SharedArray(np.uint8, 2, VALUES_BYTES)  # as msgpack
         self._flips = SharedArray(np.int64, 1)
         self._round_trip = SharedArray(np.float64, 1)
 
@@ -123,20 +150,23 @@ class PublishedWeights:
     def round_trip(self, value: float) -> None:
         self._round_trip.array[0] = value
 
-    def publish(self, parameters: Array, statistics: Array, version: int, lease: int) -> None:
-        spare = (self.flips + 1) % 2
-        self._parameters.array[spare] = parameters
-        self._statistics.array[spare] = statistics
-        self._labels.array[spare] = version, lease
+    def publish(self, weights: protocol.Weights) -> None:
+        spare, values = (self.flips + 1) % 2, msgspec.msgpack.encode(weights.values)
+        self._parameters.array[spare] = weights.parameters
+        self._statistics.array[spare] = weights.statistics
+        self._values.array[spare, : len(values)] = np.frombuffer(values, np.uint8)
+        self._labels.array[spare] = weights.version, weights.lease, len(values)
         self._flips.array[0] += 1
 
-    def clone_into(self, policy: NetworkPolicy) -> tuple[int, int, int]:
-        """Returns the flips, version and lease of what was copied."""
+    def clone_into(self, policy: NetworkPolicy) -> Cloned:
         while True:
             flips = self.flips
-            policy.network.load(self._parameters.array[flips % 2])
-            statistics = self._statistics.array[flips % 2].copy()
-            version, lease = self._labels.array[flips % 2].tolist()
-            if self.flips == flips:  # or the publisher may have begun to refill this slot
+            slot = flips % 2
+            policy.network.load(self._parameters.array[slot])
+            statistics = self._statistics.array[slot].copy()
+            version, lease, length = self._labels.array[slot].tolist()
+            values = self._values.array[slot, :length].tobytes()
+            if self.flips == flips:  # or the publisher may have begun to refill this slot, and we copy again
                 policy.normalizer.load(statistics)
-                return flips, version, lease
+                policy.actor_values = msgspec.msgpack.decode(values)
+                return Cloned(flips, version, lease)

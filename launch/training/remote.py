@@ -14,15 +14,16 @@ from typing import Any, TypeVar
 
 import zmq
 
-from a3c.config import layers, parsers
-from a3c.config.common import EnvSettings
+from a3c.config import acting, layers, parsers
+from a3c.config.common import TimeoutSettings
 from a3c.config.fields import settings_of
 from a3c.config.settings import Config
 from a3c.errors import RunFailed, UsageError, printable
 from a3c.launch.processes import process
+from a3c.launch.processes.env_process import stop_all
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import actor_endpoint, scratch_folder
-from a3c.launch.processes.supervisor import Supervisor, stop_all
+from a3c.launch.processes.supervisor import Supervisor
 from a3c.launch.runs.run_directory import RunDirectory
 from a3c.launch.runs.run_log import RunLog
 from a3c.launch.training.probe import EnvInfo, probe
@@ -41,7 +42,7 @@ T = TypeVar("T")
 
 
 class RunOver(Exception):
-    pass
+    """The run has finished, so this host has nothing more to wait for."""
 
 
 class LearnerAddress:
@@ -82,12 +83,16 @@ class LearnerAddress:
 
 @dataclass(frozen=True)
 class HostSetup:
+    """What a host has built from the learner's settings, and keeps from one connection to the next."""
+
     setup: EnvSetup
-    describe_env: EnvInfo
+    info: EnvInfo
     relay: Relay
 
 
 class RemoteHost:
+    """Connects to a learner again and again, and supervises this machine's workers all the while."""
+
     def __init__(
         self,
         own: Mapping[str, Any],
@@ -128,8 +133,9 @@ class RemoteHost:
     def close(self) -> None:
         if self._prepared:
             self._prepared.relay.close()
-        for child in self._supervisor.children if self._interrupts.forced else ():
-            child.close()
+        if self._interrupts.forced:
+            for child in self._supervisor.children:
+                child.close()
         stop_all(self._supervisor.children)
 
     def _connect_and_work(self, address: str, token: Token) -> None:
@@ -147,16 +153,14 @@ class RemoteHost:
             connection.close(linger_ms)
 
     def _join_and_relay(self, connection: LearnerConnection, address: str) -> None:
-        offered = self._ask(connection, protocol.Hello(), protocol.Settings).settings
-        config = own_config(offered, self._own)
+        offered = self._ask(connection, protocol.Hello(), protocol.Settings)
+        config = own_config(offered.settings, self._own)
         connection.timeout = self._timeout = config.link_timeout
-        if self._prepared and _env_settings(config) != _env_settings(self._prepared.setup.config):
-            log.info("The run's env settings have changed, so the simulators start anew")
-            self.close()
-            self._prepared, self._supervisor = None, Supervisor()
-        prepared = self._prepared = self._prepared or self._prepare(config)
-        setup, info, relay = prepared.setup, prepared.describe_env, prepared.relay
-        join = protocol.Join(self._name, self._host_id, setup.config.workers or 1, info.spaces, info.network)
+        prepared = self._follow(config)
+        setup, info, relay = prepared.setup, prepared.info, prepared.relay
+        join = protocol.Join(
+            self._name, self._host_id, config.workers or 1, info.spaces, info.network, offered.digest
+        )
         welcome = self._ask(connection, join, protocol.Weights)
         log.info("Joined %s with %d workers on %s", address, join.workers, setup.config.env)
         if not self._supervisor.slots:
@@ -165,7 +169,7 @@ class RemoteHost:
                 WorkerSpec(setup, info.spaces, endpoint, relay.published, self._host_id, remote=True)
             )
         try:
-            relay.relay(connection, welcome, self._idle, self._supervisor.health)
+            relay.run(connection, welcome, self._idle, self._supervisor.health)
         finally:
             self._lost_since = time.monotonic()
         raise RunOver
@@ -177,6 +181,19 @@ class RemoteHost:
         if not isinstance(reply, expected):
             raise ConnectionLost(f"the learner answered with {type(reply).__name__}")
         return reply
+
+    def _follow(self, config: Config) -> HostSetup:
+        """Take the run's settings. Simulators are slow to start, so they stay if only timeouts differ."""
+        if self._prepared and _without_timeouts(config) != _without_timeouts(self._prepared.setup.config):
+            log.info("The run's settings have changed, so the simulators start anew")
+            self.close()
+            self._prepared, self._supervisor = None, Supervisor()
+        if self._prepared is None:
+            self._prepared = self._prepare(config)
+        else:
+            self._prepared = dataclasses.replace(self._prepared, setup=EnvSetup(config, self._scratch))
+            self._supervisor.set_timeouts(config)
+        return self._prepared
 
     def _prepare(self, config: Config) -> HostSetup:
         process.warm_up(torch=config.asks_for_torch)
@@ -190,13 +207,13 @@ class RemoteHost:
         self._supervisor.raise_if_all_failing()
 
 
-def _env_settings(config: Config) -> list[Any]:
-    return [getattr(config, name) for name in (*settings_of(EnvSettings), "envs_per_worker", "model")]
+def _without_timeouts(config: Config) -> dict[str, Any]:
+    return {name: value for name, value in vars(config).items() if name not in settings_of(TimeoutSettings)}
 
 
 def own_config(offered: Mapping[str, Any], own: Mapping[str, Any]) -> Config:
-    """The learner's settings under this machine's. Code is imported only on the word of our command line."""
-    config = layers.override(Config.from_dict(offered), {"workers": linux.cores()}, own)
+    """The learner's settings under this machine's. Only code that our own command line names is imported."""
+    config = layers.override(acting.config_for_acting(offered), {"workers": linux.cores()}, own)
     if flags := config.unconfirmed_code(own):
         raise UsageError(f"the learner names code to import; if you trust it, add {printable(flags)}")
     return config

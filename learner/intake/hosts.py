@@ -5,6 +5,8 @@ import secrets
 import time
 from dataclasses import dataclass, field
 
+from a3c.config import acting
+from a3c.config.settings import Config
 from a3c.errors import ProtocolError, printable
 from a3c.learner.intake.server import Peer, Server
 from a3c.learner.model import Model
@@ -15,12 +17,16 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class WorkerRecord:
+    """What the learner has seen of one worker."""
+
     lag: float | None = None  # of its latest rollout or report
     drops: int = 0
 
 
 @dataclass(eq=False)
 class Host:
+    """One machine's workers, and how far its copy of the weights has come."""
+
     name: str
     workers: list[WorkerRecord]
     peer: Peer | None = None  # None for the learner's own
@@ -35,6 +41,8 @@ class Host:
 
 
 class HostRegistry:
+    """The hosts of a run. Each gets a new lease when it joins, so that older messages can be told apart."""
+
     def __init__(self, server: Server, model: Model, local_workers: int) -> None:
         self._server, self._model = server, model
         self.local = Host("local", [WorkerRecord() for _ in range(local_workers)])
@@ -58,19 +66,18 @@ class HostRegistry:
         return host
 
     def name_of(self, peer: Peer) -> str:
-        return (
-            self._remote[peer].name if peer in self._remote else "a host" if peer.remote else "a local worker"
-        )
+        if peer in self._remote:
+            return self._remote[peer].name
+        return "a host" if peer.remote else "a local worker"
 
     def join(self, peer: Peer, join: protocol.Join) -> None:
-        name, reason = printable(join.name), join.spaces.difference(self._model.spaces)
-        if not reason and join.network != (ours := str(self._model.policy.layout)):
-            reason = f"the network has {join.network}, where the run has {ours}"
-        if reason:
+        name = printable(join.name)
+        if reason := self._reason_to_refuse(join):
             log.warning("refused %s: %s", name, printable(reason)[:1000])
             self._server.send(peer, protocol.Refused(reason))
             return
         records = [WorkerRecord() for _ in range(join.workers)]
+        # A host that lost its connection may come back before we have missed it.
         self._remote = {own: host for own, host in self._remote.items() if host.host_id != join.host_id}
         if any(host.name == name for host in self.hosts):
             name = f"{name}-{join.host_id % 10_000:04d}"
@@ -95,7 +102,7 @@ class HostRegistry:
     def offer_weights(self, *, to_all: bool = False) -> None:
         """At most one set is on its way to a host, so a slow one gets the newest and builds no queue.
 
-        `to_all` is for synchronous updates, whose credits must not overtake their weights.
+        With `to_all`, they also go to hosts that have not acknowledged the last set.
         """
         for peer, host in self._remote.items():
             if (host.acknowledged or to_all) and host.sent_version != self._model.live.version.total:
@@ -123,9 +130,26 @@ class HostRegistry:
                 elif isinstance(message, protocol.Hello | protocol.Join):
                     self._server.send(peer, protocol.Finished())
 
+    def weights_for(self, host: Host) -> protocol.Weights:
+        model, live = self._model, self._model.live
+        values = model.learner.actor_values()
+        return protocol.Weights(host.lease, live.version.total, live.parameters, model.statistics, values)
+
+    def _reason_to_refuse(self, join: protocol.Join) -> str | None:
+        if join.digest != settings_for_hosts(self._model.config).digest:
+            return "its workers were set up from other settings than the run's"
+        if difference := join.spaces.difference(self._model.spaces):
+            return difference
+        if join.network != (ours := str(self._model.policy.layout)):
+            return f"the network has {join.network}, where the run has {ours}"
+        return None
+
     def _send_weights(self, host: Host, peer: Peer) -> None:
-        live = self._model.live
-        host.sent_version, host.sent_at, host.acknowledged = live.version.total, time.monotonic(), False
-        self._server.send(
-            peer, protocol.Weights(host.lease, host.sent_version, live.parameters, self._model.statistics)
-        )
+        weights = self.weights_for(host)
+        host.sent_version, host.sent_at, host.acknowledged = weights.version, time.monotonic(), False
+        self._server.send(peer, weights)
+
+
+def settings_for_hosts(config: Config) -> protocol.Settings:
+    settings = acting.acting_settings(config)
+    return protocol.Settings(settings, acting.digest(settings))

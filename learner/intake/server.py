@@ -18,11 +18,15 @@ MAX_READ_AT_ONCE = 64
 
 
 class Peer(NamedTuple):
+    """Where a message came from, and so where a reply goes."""
+
     remote: bool
     identity: bytes
 
 
 class Server:
+    """Receives and decodes messages from all peers, and sends replies. It knows nothing of what they mean."""
+
     def __init__(self, context: zmq.SyncContext) -> None:
         self.bad_messages = 0
         self.name_of: Callable[[Peer], str] = lambda _: "a host"
@@ -111,10 +115,16 @@ class Server:
             try:
                 yield peer, protocol.decode(frames)
             except protocol.VersionMismatch as error:
-                log.warning("refused a host: its %s", error)
-                self.send(peer, protocol.Refused(str(error)))
+                self._refuse_version(peer, error)
             except ProtocolError as error:
                 self.reject(peer, error)
+
+    def _refuse_version(self, peer: Peer, error: protocol.VersionMismatch) -> None:
+        reason = error.advice(ours="the learner", theirs="the host")
+        log.warning("refused a host: %s", reason)
+        # An older host would reject our version's header without reading the reason in it.
+        frames = protocol.encode(protocol.Refused(reason), version=min(error.version, protocol.VERSION))
+        self._routers[peer.remote].send_multipart([peer.identity, *frames])
 
     def _authenticate(self, handler: zmq.SyncSocket) -> None:
         """Answer one ZAP request (ZeroMQ RFC 27)."""

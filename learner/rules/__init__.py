@@ -4,12 +4,10 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
 
-from a3c import references
 from a3c.arrays import Array, Arrays
 from a3c.config.lookup import find_algorithm
 from a3c.config.settings import Config, all_settings
 from a3c.data.rollout import Rollout
-from a3c.errors import UsageError
 from a3c.learning.losses import Stats
 from a3c.learning.optim import Optimizer
 from a3c.policies.network_policy import NetworkPolicy
@@ -39,11 +37,3 @@ class Rule(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Called when the learner ends."""
-
-
-def build_rule(config: Config, policy: NetworkPolicy, optimizer: Optimizer) -> Rule:
-    kind = find_algorithm(config.algo).rule
-    kind = references.find(kind) if isinstance(kind, str) else kind
-    if not (isinstance(kind, type) and issubclass(kind, Rule)):
-        raise UsageError(f"--algo {config.algo} is not a subclass of a3c.Rule")
-    return kind(config, policy, optimizer)

@@ -35,7 +35,7 @@ def samples():
     health = protocol.Health(1, 2, 3, 4, 5, (1.0, 2.0, 3.0, 4.0), "boom")
     return policy.spaces, [
         protocol.Delivery(1, 2, 3, 4, rollout, [Episode(1.5, 7, {"x": 1.0})], 1),
-        protocol.Join("host", 1, 2, policy.spaces, "network"),
+        protocol.Join("host", 1, 2, policy.spaces, "network", "digest"),
         protocol.Heartbeat(1, 2, 3.0, [health]),
         protocol.Weights(1, 2, np.ones(3, np.float32), np.ones((3, 2))),
     ]
@@ -108,12 +108,12 @@ def test_a_bomb_or_an_object_array_is_refused(shape, dtype, cause):
     bomb = zlib.compress(bytes(10**7))
     body = {"type": "Progress", "lease": 1, "worker": 0, "moments": [dtype, shape, len(bomb), True]}
     with pytest.raises(ProtocolError, match=cause):
-        protocol.decode([msgspec.msgpack.encode([1, body]), bomb])
+        protocol.decode([msgspec.msgpack.encode([protocol.VERSION, body]), bomb])
 
 
 def test_another_version_is_named():
-    with pytest.raises(protocol.VersionMismatch, match="version 2"):
-        protocol.decode([msgspec.msgpack.encode([2, {"anything": "new"}]), b""])
+    with pytest.raises(protocol.VersionMismatch, match="version 3"):
+        protocol.decode([msgspec.msgpack.encode([3, {"anything": "new"}]), b""])
 
 
 @pytest.mark.parametrize(

@@ -166,9 +166,9 @@ def test_bad_messages_are_counted_and_disturb_nobody(start):
         link.forward([msgspec.msgpack.encode([99, {}]), b""])
         learner.says("protocol version 99")
         assert "version 99" in wait_until(lambda: next(link.receive(), None)).reason
-        lease = link.request(
-            protocol.Join("rogue\x1b[2J", 5, 1, policy.spaces, str(policy.layout)), lambda: None
-        ).lease
+        digest = link.request(protocol.Hello(), lambda: None).digest
+        join = protocol.Join("rogue\x1b[2J", 5, 1, policy.spaces, str(policy.layout), digest)
+        lease = link.request(join, lambda: None).lease
         delivery = protocol.Delivery(lease, 0, 1, 0, good, [], 0)
         spoiled = [
             dataclasses.replace(good, rewards=good.rewards * np.inf),

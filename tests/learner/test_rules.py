@@ -6,7 +6,7 @@ import torch
 from numpy.testing import assert_allclose
 
 import a3c
-from a3c.learner.rules import build_rule
+from a3c.learner.rules.adapter import build_learner
 from a3c.learner.rules.natural import sampled_kl
 from a3c.learner.rules.trpo import conjugate_gradients
 from a3c.learning.losses import actor_critic_gradient, evaluate_rollout, off_policy_estimates
@@ -16,7 +16,7 @@ from support.parts import collect, shaken
 
 def prepared(algo, **settings):
     config, policy, rollout = collect("CartPole-v1", algo=algo, rollout=32, envs_per_worker=8, **settings)
-    return config, policy, rollout, build_rule(config, policy, a3c.Adam(policy.layout.size))
+    return config, policy, rollout, build_learner(config, policy, a3c.Adam(policy.layout.size)).rule
 
 
 def textbook_gradient(policy, seen, advantages, targets, value_weight, entropy):

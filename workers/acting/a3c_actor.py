@@ -23,6 +23,8 @@ REPORT_SECONDS = 0.5
 
 
 class A3CActor:
+    """Copies the shared weights, collects a rollout, and adds its gradient step back to them."""
+
     def __init__(
         self, config: Config, collector: Collector, socket: ActorSocket, shared: SharedModel
     ) -> None:
@@ -63,13 +65,14 @@ class A3CActor:
         done = self._config.progress(self._shared.steps.total, 0.0) == 1
         self._reporter.send(now=done)
         if done or not self._published.lease:
-            time.sleep(0.01 * wait)
+            if wait:
+                time.sleep(0.01)
             return False
         # With more actors than cores, being descheduled here, not in mid-rollout, keeps gradients fresh.
         os.sched_yield()
         self._collector.vitals.enter(Phase.INFERENCE)
         if self._published.flips != self._flips:
-            self._flips, _, _ = self._published.clone_into(self._collector.policy)
+            self._flips = self._published.clone_into(self._collector.policy).flips
         return True
 
 

@@ -4,15 +4,18 @@ import time
 
 from a3c.config.settings import Config
 from a3c.transport import protocol
+from a3c.transport.shared_memory import Cloned
 from a3c.workers.acting.collector import Collector
 from a3c.workers.transport.actor_socket import ActorSocket
 from a3c.workers.vitals import Phase
 
 
 class SendingActor:
+    """Collects rollouts with the newest published weights, and leaves the learning to the learner."""
+
     def __init__(self, config: Config, collector: Collector, socket: ActorSocket, *, remote: bool) -> None:
         self._config, self._collector, self._socket, self._remote = config, collector, socket, remote
-        self._flips = self._version = self._lease = 0
+        self._cloned = Cloned()
         self._rollout_seconds = float("inf")
 
     def step(self, *, wait: bool = True) -> None:
@@ -23,20 +26,22 @@ class SendingActor:
         if not socket.has_credit(self._window(), wait=wait):
             return
         collector.vitals.enter(Phase.INFERENCE)
-        if published.flips != self._flips:
-            self._flips, self._version, self._lease = published.clone_into(collector.policy)
+        if published.flips != self._cloned.flips:
+            self._cloned = published.clone_into(collector.policy)
         began = time.monotonic()
         rollout = collector.collect()
         self._rollout_seconds = time.monotonic() - began
         collector.vitals.record_rollout()
-        if published.lease != self._lease:  # its version means nothing to the learner that is there now
+        if (
+            published.lease != self._cloned.lease
+        ):  # its version means nothing to the learner that is there now
             return
         episodes = collector.take_episodes()
         delivery = protocol.Delivery(
-            lease=self._lease,
+            lease=self._cloned.lease,
             worker=socket.worker,
-            sequence=socket.next_sequence(self._lease),
-            version=self._version,
+            sequence=socket.next_sequence(self._cloned.lease),
+            version=self._cloned.version,
             rollout=rollout,
             episodes=episodes[-protocol.MAX_EPISODES :],
             episode_count=len(episodes),
@@ -44,6 +49,7 @@ class SendingActor:
         socket.send(delivery, compress=self._remote)
 
     def _window(self) -> int:
+        """How many rollouts it may have waiting. A distant actor needs more, to cover their travel."""
         if self._config.sync:
             return 1
         in_transit = int(self._socket.published.round_trip / self._rollout_seconds + 0.9)

@@ -1,4 +1,4 @@
-"""An actor's socket: to the learner on its host, or to the link that stands in for it."""
+"""An actor's socket: to the learner on its host, or to the relay that stands in for it."""
 
 import contextlib
 import time
@@ -8,10 +8,12 @@ import zmq
 from a3c.transport import protocol
 from a3c.transport.shared_memory import PublishedWeights
 
-WAIT_MS = 200  # between looks at the lease, which changes when credits were lost with a learner or a link
+WAIT_MS = 200  # between looks at the lease, which changes when credits were lost with a connection
 
 
 class ActorSocket:
+    """Sends an actor's messages, and counts its credits."""
+
     def __init__(
         self, context: zmq.SyncContext, endpoint: str, worker: int, published: PublishedWeights
     ) -> None:
@@ -29,9 +31,11 @@ class ActorSocket:
         """Whether fewer than `window` deliveries are waiting at the learner."""
         self._follow(self.published.lease)
         if not self._lease:
-            time.sleep(0.01 * wait)
+            if wait:
+                time.sleep(0.01)
             return False
-        while self._sent - self._credited >= window and self._socket.poll(WAIT_MS * wait):
+        timeout = WAIT_MS if wait else 0
+        while self._sent - self._credited >= window and self._socket.poll(timeout):
             credit = protocol.decode(self._socket.recv_multipart())
             if isinstance(credit, protocol.Credit) and credit.lease == self._lease:
                 self._credited = max(self._credited, credit.sequence)

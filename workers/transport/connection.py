@@ -21,7 +21,7 @@ HANDSHAKE_FAILED = (
 
 
 class ConnectionLost(ConnectionError):
-    pass
+    """Nothing more can come over this connection. A new one may work."""
 
 
 class HandshakeFailed(ConnectionLost):
@@ -29,15 +29,15 @@ class HandshakeFailed(ConnectionLost):
 
 
 class LearnerConnection:
+    """Sends and receives messages, and notices a learner that has gone or fallen silent."""
+
     def __init__(self, context: zmq.SyncContext, address: str, token: Token, timeout: float) -> None:
         endpoint = _find_endpoint(address)
         self.timeout = timeout
         self.socket = context.socket(zmq.DEALER)
         self.socket.curve_serverkey = token.learner_public
-        self.socket.curve_secretkey, self.socket.curve_publickey = (
-            token.host_secret,
-            public_key(token.host_secret),
-        )
+        self.socket.curve_secretkey = token.host_secret
+        self.socket.curve_publickey = public_key(token.host_secret)
         self.socket.ipv6 = "[" in endpoint
         self.socket.linger = 0
         self.socket.reconnect_ivl = -1  # a silent reconnect would lose messages, and their credits with them
@@ -64,7 +64,9 @@ class LearnerConnection:
             try:
                 yield protocol.decode(frames)
             except protocol.VersionMismatch as error:
-                raise UsageError(f"refused: the learner's {error}; install the same a3c on both") from error
+                raise UsageError(
+                    f"refused: {error.advice(ours='this host', theirs='the learner')}"
+                ) from error
             except ProtocolError as error:
                 raise ConnectionLost(f"the learner sent a bad message: {error}") from error
         if event & HANDSHAKE_FAILED:

@@ -19,6 +19,8 @@ MAX_RELAYED_AT_ONCE = 64
 
 
 class Relay:
+    """Stands in for the learner on a remote host. It outlasts each connection, and so do the actors."""
+
     def __init__(self, context: zmq.SyncContext, endpoint: str, size: ModelSize) -> None:
         self.published = PublishedWeights(size)
         self._size = size
@@ -29,7 +31,7 @@ class Relay:
         self._lease = self._version = 0
         self._round_trips: deque[float] = deque(maxlen=20)
 
-    def relay(
+    def run(
         self,
         connection: LearnerConnection,
         welcome: protocol.Weights,
@@ -78,14 +80,16 @@ class Relay:
                     self._size.check(message.parameters, message.statistics)
                 except ProtocolError as error:
                     raise ConnectionLost(f"the learner sent bad weights: {error}") from error
-                self.published.publish(message.parameters, message.statistics, message.version, self._lease)
+                self.published.publish(message)
                 self._version = message.version
                 self._send_heartbeat(
                     connection, []
                 )  # the learner sends no more until it hears that these arrived
             case protocol.Echo():
                 self._round_trips.append(max(0.0, time.monotonic() - message.sent_at))
-                self.published.round_trip = min(self._round_trips)  # the distance, without the queues
+                self.published.round_trip = min(
+                    self._round_trips
+                )  # the least, since the rest is time in queues
             case protocol.Rejoin():
                 raise ConnectionLost("the learner no longer knows this host")
 

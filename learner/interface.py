@@ -1,0 +1,71 @@
+"""The one interface that the learner's loop drives, whatever the algorithm."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+from a3c.arrays import Array, Arrays
+from a3c.data.rollout import Rollout
+from a3c.learning.losses import Stats
+
+
+class Update(NamedTuple):
+    """What one update asks the loop to do."""
+
+    delta: Array  # to add to the weights that actors use
+    stats: Stats  # for the metrics
+    moments: (
+        Array  # of the steps that are new since the last update, to merge into the normaliser's statistics
+    )
+
+
+class LearnerState(NamedTuple):
+    """What a checkpoint keeps of a learner, beside the policy."""
+
+    optimizer: Array
+    arrays: Arrays
+
+
+Job = Callable[[], Update | None]
+
+
+class Learner(ABC):
+    """Takes in batches and gives updates, each at a pace that it sets itself.
+
+    It is built as `Class(config, policy, optimizer)`. Before each job, `policy` is set to the current weights
+    and statistics; the job may change it freely. What actors do not need, such as critics, it keeps itself.
+    """
+
+    @abstractmethod
+    def wants_data(self) -> bool:
+        """Whether it can take a batch now. Until it can, actors get no credits, and soon wait."""
+
+    @abstractmethod
+    def observe(self, batch: Rollout) -> None:
+        """Take a batch. This may be called while a job runs."""
+
+    @abstractmethod
+    def ready(self) -> bool:
+        """Whether it has an update to make. A run that has taken its steps ends when it has none."""
+
+    @abstractmethod
+    def next_update(self, steps: int, seconds: float) -> Job:
+        """The work of one update, which the loop may run in a thread. The arguments are the run's totals."""
+
+    @abstractmethod
+    def state(self) -> LearnerState:
+        """A private copy. Called only between jobs."""
+
+    @abstractmethod
+    def restore(self, state: LearnerState | None) -> None:
+        """Go on from a checkpoint's state, or with None from the beginning."""
+
+    def actor_values(self) -> dict[str, float]:
+        """A few named numbers that reach every actor with the weights."""
+        return {}
+
+    def idle(self) -> None:  # noqa: B027
+        """Called often between jobs."""
+
+    def close(self) -> None:  # noqa: B027
+        """Called when the loop ends."""
