@@ -23,7 +23,7 @@ from a3c.transport import protocol
 from a3c.transport.tokens import Token
 from a3c.workers.acting.collector import Collector
 from a3c.workers.envs.adapters import open_envs
-from a3c.workers.envs.instance import EnvSetup
+from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.transport.connection import LearnerConnection
 from a3c.workers.vitals import Vitals
 

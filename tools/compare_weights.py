@@ -29,6 +29,7 @@ CASES = {
 } | {
     "adaptive-kl": "--env Pendulum-v1 --envs-per-worker 4 --objective adaptive-kl --value-clip 0.2",
     "sigma-output": f"--env {TASKS}:Mixed --sigma output",
+    "discrete-start": f"--env {TASKS}:Awkward --env-arg kind=discrete-start",
     "float64": f"--env {TASKS}:Awkward --env-arg kind=float64 --network linear",
     "not-normalised": "--env Acrobot-v1 --no-normalize-observations --no-normalize-rewards --clip-rewards",
     "discrete-observations": "--env FrozenLake-v1 --algo impala",

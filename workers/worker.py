@@ -15,10 +15,11 @@ from a3c.policies.network_policy import NetworkPolicy
 from a3c.transport.shared_memory import PublishedWeights, SharedModel
 from a3c.workers import linux
 from a3c.workers.acting.a3c_actor import A3CActor
+from a3c.workers.acting.lone_env import collector_for
 from a3c.workers.acting.sending_actor import SendingActor
-from a3c.workers.acting.solo import collector_for
 from a3c.workers.envs.adapters import open_envs
-from a3c.workers.envs.instance import EnvSetup, seed_globals
+from a3c.workers.envs.instance import seed_globals
+from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.transport.actor_socket import ActorSocket
 from a3c.workers.vitals import Phase, Vitals
 

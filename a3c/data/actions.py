@@ -33,11 +33,12 @@ class LeafDecoder:
 
 
 class ActionDecoder:
+    """Gives actions the nesting, shapes and types of the env's action space."""
+
     def __init__(self, spaces: Spaces) -> None:
         starts = np.cumsum([0, *(leaf.size for leaf in spaces.actions)])
         self.leaves = [LeafDecoder(leaf, int(starts[i])) for i, leaf in enumerate(spaces.actions)]
-        first = spaces.actions[0]
-        self.plain_discrete = (first.kind, first.path, first.shape, first.low) == ("discrete", (), (), (0,))
+        self.plain_discrete = spaces.plain_discrete
 
     def batched(self, actions: Array) -> Any:
         """One action for a vector env."""

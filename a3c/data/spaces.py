@@ -129,6 +129,12 @@ class Spaces:
         return len(self.choices) + self.continuous
 
     @property
+    def plain_discrete(self) -> bool:
+        """Whether the action is one number from 0 up, so that an index needs no decoding."""
+        first = self.actions[0]
+        return (first.kind, first.path, first.shape, first.low) == ("discrete", (), (), (0,))
+
+    @property
     def has_images(self) -> bool:
         return any(leaf.kind == "image" for leaf in self.observations)
 
@@ -164,9 +170,12 @@ def flatten_mask(mask: Any) -> Array:
 
 def channels_first(shape: tuple[int, ...]) -> bool:
     """Two equal neighbours are the sides; failing that, the channels are the shorter end."""
-    if len(shape) < 3 or shape[-3] != shape[-2] == shape[-1]:
+    if len(shape) < 3:
         return True
-    return shape[-2] != shape[-3] < shape[-1]
+    first, middle, last = shape[-3:]
+    if first == middle:
+        return False
+    return middle == last or first < last
 
 
 def _image_shape(shape: tuple[int, ...]) -> tuple[int, int, int] | None:

@@ -11,19 +11,18 @@ from a3c.networks.base import POLICY_GAIN, VALUE_GAIN, OutputLayout
 
 
 class ActorCritic(nn.Module):
+    """Turns a body's features into the policy's outputs and a value, through memory if it has any."""
+
     def __init__(
         self,
         leaves: Sequence[Leaf],
         body: nn.Module,
-        head: OutputLayout,
+        layout: OutputLayout,
         recurrent: str = "none",
         size: int = 128,
-        *,
-        standardized: bool = False,
     ) -> None:
         super().__init__()
         self._images = {leaf.name: leaf for leaf in leaves if leaf.kind == "image"}
-        self._standardized = standardized
         self.body = body
         widths = _feature_widths(body, leaves)
         self.core: nn.Module | None = None
@@ -31,18 +30,18 @@ class ActorCritic(nn.Module):
         if self.state_size:
             self.core = (nn.LSTMCell if recurrent == "lstm" else nn.GRUCell)(sum(widths), size)
             widths = [size]
-        self.policy_head = _head(widths[0], head.outputs - head.free, POLICY_GAIN)
+        self.policy_head = _head(widths[0], layout.units, POLICY_GAIN)
         self.value_head = _head(widths[-1], 1, VALUE_GAIN)
-        initial = torch.from_numpy(head.initial_outputs()).float()
-        self.policy_head.bias.data.copy_(initial[: head.outputs - head.free])
-        self.log_sigma = nn.Parameter(initial[-head.free :].clone()) if head.free else None
+        initial = torch.from_numpy(layout.initial_outputs()).float()
+        self.policy_head.bias.data.copy_(initial[: layout.units])
+        self.log_sigma = nn.Parameter(initial[layout.units :].clone()) if layout.free else None
         self.eval()  # acting and learning must see one function, so dropout stays off
 
     def forward(
         self, inputs: dict[str, Tensor], state: Tensor | None = None, ends: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Outputs, values and states. With `ends`, rows are T steps of B sequences, else one step each."""
-        images = {name: _image(leaf, inputs[name], self._standardized) for name, leaf in self._images.items()}
+        images = {name: _image(leaf, inputs[name]) for name, leaf in self._images.items()}
         features = _as_list(self.body(inputs | images))
         states = features[0][:, :0]
         if self.core is not None:
@@ -65,17 +64,20 @@ class ActorCritic(nn.Module):
 
 
 def _step(core: nn.Module, x: Tensor, state: Tensor) -> Tensor:
-    return (
-        torch.cat(core(x, state.chunk(2, dim=1)), dim=1) if isinstance(core, nn.LSTMCell) else core(x, state)
-    )
+    if isinstance(core, nn.LSTMCell):  # our state is its hidden state and its cell state, side by side
+        return torch.cat(core(x, state.chunk(2, dim=1)), dim=1)
+    after: Tensor = core(x, state)
+    return after
 
 
-def _image(leaf: Leaf, batch: Tensor, standardized: bool) -> Tensor:
-    """Float `[N, C, H, W]`, channels-last for the convolutions' speed. Raw pixels are scaled to 0..1."""
+def _image(leaf: Leaf, batch: Tensor) -> Tensor:
+    """Float `[N, C, H, W]`, channels-last for the convolutions' speed. Raw pixels go from 0 to 1."""
     if not channels_first(leaf.shape):
         batch = batch.movedim(-1, -3)
-    pixels = batch.reshape(-1, *leaf.input_shape).permute(0, 2, 3, 1).contiguous()
-    return (pixels if standardized else pixels.float() * (1 / leaf.high[0])).permute(0, 3, 1, 2)
+    pixels = batch.reshape(-1, *leaf.input_shape).permute(0, 2, 3, 1).contiguous().float()
+    if leaf.high[0] != 1:
+        pixels = pixels * (1 / leaf.high[0])
+    return pixels.permute(0, 3, 1, 2)
 
 
 def _head(n_in: int, n_out: int, gain: float) -> nn.Linear:

@@ -1,4 +1,4 @@
-"""The first seam: observations in, distribution parameters and values out, and a backward pass."""
+"""What every network offers: inputs in, the policy's outputs and a value out, and a backward pass."""
 
 import math
 from abc import ABC, abstractmethod
@@ -24,13 +24,17 @@ class OutputLayout:
     initial_log_sigma: float = 0.0
 
     @property
-    def outputs(self) -> int:
+    def size(self) -> int:
         return self.logits + 2 * self.continuous
 
     @property
     def free(self) -> int:
         """How many of the outputs are free parameters, not units of the last layer."""
         return self.continuous if self.free_sigma else 0
+
+    @property
+    def units(self) -> int:
+        return self.size - self.free
 
     def initial_outputs(self) -> Array:
         return np.repeat([0.0, self.initial_log_sigma], [self.logits + self.continuous, self.continuous])
@@ -44,7 +48,9 @@ class Memory(NamedTuple):
 
 
 class Forward(NamedTuple):
-    outputs: Array  # [N, Head.outputs]
+    """The results of a forward pass over N samples, and the way back through it."""
+
+    outputs: Array  # [N, OutputLayout.size]
     values: Array  # [N]
     states: Array  # [N, S], after each step and before any clearing
     backward: Callable[[Array | None, Array | None], Array]  # gradients of outputs, values -> flat gradient
@@ -58,6 +64,8 @@ class KroneckerFactors(NamedTuple):
 
 
 class Network(ABC):
+    """A function with one flat vector of parameters. Callers see NumPy arrays, whatever is inside."""
+
     layout: Layout
     parameters: Array  # flat float32; only `load` may change it
     state_size = 0
@@ -83,7 +91,8 @@ class Network(ABC):
             positions = self.layout.positions(layer)
             # A weight and a bias each lie in one piece, and slices are far faster than an index array.
             has_bias = f"{layer}.bias" in self.layout.shapes
-            for own in (slice(0, -1), slice(-1, None)) if has_bias else (slice(None),):
+            parts = (slice(0, -1), slice(-1, None)) if has_bias else (slice(None),)
+            for own in parts:
                 block = scores[:, positions[:, own].min() : positions[:, own].max() + 1]
                 block[:] = np.einsum("no,ni->noi", gradients, seen[:, own]).reshape(block.shape)
         return scores

@@ -7,18 +7,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from a3c.networks.architectures import Architecture, Convolutions
 from a3c.networks.base import HIDDEN_GAIN
 
 Shapes = dict[str, tuple[int, ...]]
-Convolutions = Sequence[tuple[int, int, int]]  # channels, kernel, stride
-
-NATURE: Convolutions = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015
-A3C_PAPER: Convolutions = ((16, 8, 4), (32, 4, 2))  # Mnih et al. 2016
-FAST: Convolutions = ((16, 6, 3), (32, 3, 2))  # sized for 42x42 frames on a CPU
-FOR_SMALL_IMAGES: Convolutions = ((16, 3, 2), (32, 3, 1))
 
 
 class Tower(nn.ModuleList):
+    """Dense layers, each followed by a tanh."""
+
     def __init__(self, widths: Sequence[int]) -> None:
         super().__init__(nn.Linear(n_in, n_out) for n_in, n_out in itertools.pairwise(widths))
 
@@ -45,11 +42,11 @@ class Dense(nn.Module):
 class Visual(nn.Module):
     """An encoder per image, beside one tower for whatever else is observed."""
 
-    def __init__(self, shapes: Shapes, network: str, hidden: Sequence[int]) -> None:
+    def __init__(self, shapes: Shapes, architecture: Architecture, hidden: Sequence[int]) -> None:
         super().__init__()
         self._images = [name for name, shape in shapes.items() if len(shape) == 3]
         self._vectors: Shapes = {name: shape for name, shape in shapes.items() if len(shape) == 1}
-        self.images = nn.ModuleList(_encoder(shapes[name], network) for name in self._images)
+        self.images = nn.ModuleList(_encoder(shapes[name], architecture) for name in self._images)
         self.vectors = Dense(self._vectors, hidden, shared=True) if self._vectors else None
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
@@ -60,6 +57,8 @@ class Visual(nn.Module):
 
 
 class Residual(nn.Module):
+    """Two convolutions, whose result is added to their input."""
+
     def __init__(self, channels: int) -> None:
         super().__init__()
         first, second = (nn.Conv2d(channels, channels, 3, padding=1) for _ in range(2))
@@ -69,10 +68,12 @@ class Residual(nn.Module):
         return x.add(self.branch(x))
 
 
-def build_body(shapes: Shapes, network: str, hidden: Sequence[int], *, shared: bool) -> nn.Module:
-    if network in ("mlp", "linear"):
-        return Dense(shapes, hidden if network == "mlp" else (), shared=shared)
-    return Visual(shapes, network, hidden)
+def build_body(
+    shapes: Shapes, architecture: Architecture, hidden: Sequence[int], *, shared: bool
+) -> nn.Module:
+    if architecture.encoders:
+        return Visual(shapes, architecture, hidden)
+    return Dense(shapes, hidden if architecture.hidden_layers else (), shared=shared)
 
 
 def initialize(body: nn.Module) -> None:
@@ -85,20 +86,16 @@ def initialize(body: nn.Module) -> None:
                 nn.init.zeros_(layer.bias)
 
 
-def _encoder(shape: tuple[int, ...], network: str) -> nn.Module:
+def _encoder(shape: tuple[int, ...], architecture: Architecture) -> nn.Module:
     channels, side = shape[0], min(shape[1:])
-    if network == "resnet":
-        layers, width = _residual_stack(channels), 256
-    elif network == "cnn" and side >= 36:
-        layers, width = _convolutions(channels, NATURE), 512
-    elif network == "cnn-fast" and side >= 20:
-        layers, width = _convolutions(channels, FAST), 256
-    else:  # the papers' strides would leave nothing of a small image
-        layers, width = _convolutions(channels, A3C_PAPER if side >= 20 else FOR_SMALL_IMAGES), 256
+    encoder = next(encoder for encoder in architecture.encoders if side >= encoder.min_side)
+    if encoder.convolutions is None:
+        layers = _residual_stack(channels)
+    else:
+        layers = _convolutions(channels, encoder.convolutions)
     flat = nn.Sequential(*layers)(torch.zeros(1, *shape)).numel()
-    # Standardised pixels jump when a scene first changes, and the norm keeps that from reaching the heads.
-    norm = [nn.LayerNorm(width)] if network == "cnn-fast" else []
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(flat, width), *norm, nn.ReLU(inplace=True))
+    norm = [nn.LayerNorm(encoder.width)] if architecture.layer_norm else []
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(flat, encoder.width), *norm, nn.ReLU(inplace=True))
 
 
 def _convolutions(channels: int, plan: Convolutions) -> list[nn.Module]:

@@ -11,6 +11,8 @@ from a3c.errors import UsageError, unknown
 
 
 class Layout:
+    """Converts between named arrays and the one flat vector that optimisers and shared memory work on."""
+
     def __init__(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
         self.shapes = {name: tuple(shapes[name]) for name in sorted(shapes)}
         self.slices: dict[str, slice] = {}

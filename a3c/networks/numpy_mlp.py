@@ -21,7 +21,7 @@ from a3c.networks.base import (
 )
 from a3c.networks.layout import Layout
 
-SATURATING = 32.0  # its tanh is exactly 1
+SATURATING = 32.0  # tanh gives exactly 1 for this, so a constant input of 1 can pass through a hidden layer
 
 
 class Tower:
@@ -72,17 +72,17 @@ class NumpyNetwork(Network):
     """Separate policy and value towers, with the parameter names of the equivalent torch network."""
 
     def __init__(
-        self, leaves: Sequence[Leaf], head: OutputLayout, hidden: Sequence[int], seed: int = 0
+        self, leaves: Sequence[Leaf], outputs: OutputLayout, hidden: Sequence[int], seed: int = 0
     ) -> None:
-        self._head = head
-        self._units = head.outputs - head.free
+        self._outputs = outputs
+        self._units = outputs.units
         width = sum(math.prod(leaf.input_shape) for leaf in leaves)
-        shapes: dict[str, tuple[int, ...]] = {"log_sigma": (head.free,)} if head.free else {}
+        shapes: dict[str, tuple[int, ...]] = {"log_sigma": (outputs.free,)} if outputs.free else {}
         names = {}
-        for role, outputs in (("policy", self._units), ("value", 1)):
+        for role, last in (("policy", self._units), ("value", 1)):
             names[role] = [*(f"body.{role}.{depth}" for depth in range(len(hidden))), f"{role}_head"]
             for name, (n_in, n_out) in zip(
-                names[role], itertools.pairwise([width, *hidden, outputs]), strict=True
+                names[role], itertools.pairwise([width, *hidden, last]), strict=True
             ):
                 shapes |= {f"{name}.weight": (n_out, n_in), f"{name}.bias": (n_out,)}
         self.layout = Layout(shapes)
@@ -94,9 +94,9 @@ class NumpyNetwork(Network):
     def _initialize(self, rng: np.random.Generator) -> None:
         self._policy.initialize(POLICY_GAIN, rng)
         self._value.initialize(VALUE_GAIN, rng)
-        self._named["policy_head.bias"][:] = self._head.initial_outputs()[: self._units]
-        if self._head.free:
-            self._named["log_sigma"][:] = self._head.initial_log_sigma
+        self._named["policy_head.bias"][:] = self._outputs.initial_outputs()[: self._units]
+        if self._outputs.free:
+            self._named["log_sigma"][:] = self._outputs.initial_log_sigma
 
     def load(self, parameters: Array) -> None:
         self.parameters[:] = parameters
@@ -107,7 +107,7 @@ class NumpyNetwork(Network):
     def folded_policy(self) -> list[Array]:
         """`act` as nothing but products with tanh between them, on inputs that end in a 1."""
         *hidden, last = self._policy.folded()
-        sigma = np.zeros((len(last), self._head.free), np.float32)
+        sigma = np.zeros((len(last), self._outputs.free), np.float32)
         sigma[-1] = self._named.get("log_sigma", 0)
         return [*hidden, np.hstack([last, sigma])]
 
@@ -121,7 +121,7 @@ class NumpyNetwork(Network):
             layers: dict[str, tuple[Array, Array]] = {}
             if d_outputs is not None:
                 layers |= self._policy.backward(policy, d_outputs[:, : self._units])
-                if self._head.free:
+                if self._outputs.free:
                     named["log_sigma"][:] = ones @ d_outputs[:, self._units :]
             if d_values is not None:
                 layers |= self._value.backward(value, d_values[:, None])
@@ -135,14 +135,14 @@ class NumpyNetwork(Network):
     def factors(self, inputs: Arrays, output_gradients: Array) -> dict[str, KroneckerFactors]:
         x = _join(inputs)
         layers = self._policy.backward(self._policy.forward(x), output_gradients[:, : self._units])
-        if self._head.free:
+        if self._outputs.free:
             layers["log_sigma"] = x[:, :0], output_gradients[:, self._units :]
         return {name: KroneckerFactors(with_ones(seen), d_layer) for name, (seen, d_layer) in layers.items()}
 
     def _with_sigma(self, units: Array) -> Array:
-        if not self._head.free:
+        if not self._outputs.free:
             return units
-        outputs = np.empty((len(units), self._head.outputs), np.float32)
+        outputs = np.empty((len(units), self._outputs.size), np.float32)
         outputs[:, : self._units] = units
         outputs[:, self._units :] = self._named["log_sigma"]
         return outputs

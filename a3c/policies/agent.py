@@ -13,6 +13,8 @@ from a3c.policies.network_policy import NetworkPolicy
 
 
 class Agent:
+    """Takes observations and gives actions in the env's own form. It keeps a recurrent policy's memory."""
+
     def __init__(self, policy: NetworkPolicy, seed: int | None = None) -> None:
         self.policy = policy
         self._buffer = ObservationBuffer(policy.spaces, 1)
@@ -33,6 +35,5 @@ class Agent:
         arrays = self._buffer.arrays
         if mask is not None:
             arrays = arrays | {MASK: self._buffer.checked_mask(mask)[None]}
-        outputs, self._state = self.policy.act(arrays, self._state)
-        distribution = self.policy.distribution(outputs, arrays)
-        return self._decoder.each(distribution.mode() if greedy else distribution.sample(self._rng))[0]
+        actions, _, self._state = self.policy.step(arrays, self._state, None if greedy else self._rng)
+        return self._decoder.each(actions)[0]

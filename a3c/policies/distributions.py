@@ -20,7 +20,7 @@ HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 class NoisePool:
-    """Draws in bulk. After a slow step the caches are cold, and each call into a generator costs dearly."""
+    """Stands in for a random generator, and draws in bulk, since each call to a generator is slow."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
@@ -67,12 +67,18 @@ class Distribution(ABC):
     def entropy_gradient(self) -> Array:
         """Each sample's d entropy / d outputs."""
 
+    def choose(self, rng: Noise | None) -> Array:
+        """A sample, or with None the mode."""
+        return self.mode() if rng is None else self.sample(rng)
+
     def exploration(self) -> float:
         """A measure that falls to 0 as the distribution becomes deterministic."""
         return float(self.entropy().mean())
 
 
 class Categorical(Distribution):
+    """One choice among several, by the softmax of the logits. Where `mask` is False, a choice is illegal."""
+
     action_size = 1
 
     def __init__(self, logits: Array, mask: Array | None = None) -> None:
@@ -116,10 +122,11 @@ class Categorical(Distribution):
 
 
 class Gaussian(Distribution):
-    """Diagonal. A tanh bounds log sigma, so that its gradient never dies at a bound.
+    """Independent normal distributions, one per continuous action.
 
-    Another holds the means that `bounded` marks near -1..1. Far outside, every sample would be clipped to the
-    same action, and nothing could teach the mean to come back.
+    A tanh bounds log sigma: a clip would leave it no gradient once it had passed a bound. Another tanh keeps
+    the means that `bounded` marks near -1..1. Far outside, every sample would be clipped to the same action,
+    and nothing could teach the mean to come back.
     """
 
     def __init__(self, mean: Array, unbounded_log_sigma: Array, bounded: Array | None = None) -> None:

@@ -1,4 +1,4 @@
-"""The second seam: a policy is a normaliser, a network and an action distribution."""
+"""The policy of a run: a normaliser, a network and a head."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,27 +10,33 @@ from a3c.config.settings import Config
 from a3c.data.spaces import MASK, Leaf, Spaces
 from a3c.errors import UnsupportedOperation, UsageError
 from a3c.networks import build_network
+from a3c.networks.architectures import choose_architecture
 from a3c.networks.base import Forward, KroneckerFactors, Memory
 from a3c.networks.layout import Layout
 from a3c.policies import distributions
+from a3c.policies.acting import ActingPolicy, Step
+from a3c.policies.heads import build_head
 from a3c.policies.interface import Coefficients, Evaluation, Observations, Policy
 from a3c.policies.normalize import Normalizer
 
 
-class NetworkPolicy(Policy):
-    """Any analytic or torch network. Observations are raw; an action mask is one more of their arrays."""
+class NetworkPolicy(Policy, ActingPolicy):
+    """Acts, and gives gradients, with a NumPy or a torch network.
+
+    Observations are raw, as the env gave them. An action mask is one more of their arrays.
+    """
 
     def __init__(self, config: Config, spaces: Spaces, device: str = "cpu") -> None:
         self.spaces = spaces
-        self.network = build_network(config, spaces, device)
         self.normalizer = Normalizer(
             spaces,
+            choose_architecture(config, spaces.observations).image_transforms,
             observations=config.normalize_observations,
             rewards=config.normalize_rewards,
-            pixels=config.uses_fast_cnn,
         )
+        self.head = build_head(config, spaces)
+        self.network = build_network(config, self.normalizer.input_leaves, self.head.outputs, device)
         self.actor_values: dict[str, float] = {}  # what the learner published with these weights
-        self._choices, self._bounded = spaces.choices, spaces.bounded
 
     @staticmethod
     def for_spaces(observation_space: Any, action_space: Any, **settings: Any) -> "NetworkPolicy":
@@ -51,12 +57,16 @@ class NetworkPolicy(Policy):
     def add(self, delta: Array) -> None:
         self.network.load(self.network.parameters + self.layout.flatten(delta))
 
+    def step(self, observations: Arrays, state: Array | None, rng: distributions.Noise | None) -> Step:
+        outputs, state = self.act(observations, state)
+        return Step(self.distribution(outputs, observations).choose(rng), outputs, state)
+
     def act(self, observations: Arrays, state: Array | None) -> tuple[Array, Array | None]:
         """The network's outputs for one step, and the next recurrent state."""
         return self.network.act(self.normalizer.inputs(observations), state)
 
     def distribution(self, outputs: Array, observations: Arrays) -> distributions.Distribution:
-        return distributions.from_outputs(outputs, self._choices, observations.get(MASK), self._bounded)
+        return self.head.distribution(outputs, observations.get(MASK))
 
     def forward(
         self, observations: Arrays, memory: Memory | None = None, *, gradient: bool = True
@@ -81,13 +91,15 @@ class NetworkPolicy(Policy):
         def backward(
             log_probs: Coefficients = None, entropies: Coefficients = None, values: Coefficients = None
         ) -> Array:
+            d_values = None if values is None else np.full(len(actions), values, np.float32)
+            if log_probs is None and entropies is None:
+                return forward.backward(None, d_values)
             d_outputs = np.zeros_like(forward.outputs)
             if log_probs is not None:
                 d_outputs += _column(log_probs) * distribution.log_prob_gradient(actions)
             if entropies is not None and np.count_nonzero(entropies):
                 d_outputs += _column(entropies) * distribution.entropy_gradient()
-            d_values = None if values is None else np.full(len(actions), values, np.float32)
-            return forward.backward(None if log_probs is entropies is None else d_outputs, d_values)
+            return forward.backward(d_outputs, d_values)
 
         return Evaluation(distribution.log_prob(actions), distribution.entropy(), forward.values, backward)
 
@@ -98,7 +110,7 @@ class NetworkPolicy(Policy):
         d_outputs = np.zeros_like(forward.outputs)
         means = slice(-2 * width, -width)
         gaussian = distributions.Gaussian(
-            forward.outputs[:, means], forward.outputs[:, -width:], self._bounded
+            forward.outputs[:, means], forward.outputs[:, -width:], self.spaces.bounded
         )
         d_outputs[:, means] = _rows(weights) * gaussian.mean_slope()
         return self.layout.views(forward.backward(d_outputs, None))

@@ -13,7 +13,7 @@ from typing import Any
 
 from a3c.config.common import TimeoutSettings
 from a3c.launch.processes.process import STOP_SIGNALS, ChildProcess, LauncherPipe, LogEntry, until_ended
-from a3c.workers.envs.instance import EnvSetup
+from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.vitals import Phase, Stop, Vitals
 
 log = logging.getLogger(__name__)

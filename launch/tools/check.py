@@ -22,7 +22,8 @@ from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import scratch_folder
 from a3c.workers import linux
 from a3c.workers.envs.inspection import Inspection, InspectionReport
-from a3c.workers.envs.instance import EnvInstance, EnvSetup
+from a3c.workers.envs.instance import EnvInstance
+from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.vitals import Phase, Vitals
 
 SECONDS_PER_TRIAL = 10

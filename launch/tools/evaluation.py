@@ -16,7 +16,7 @@ from a3c.launch.runs.display import figure
 from a3c.storage.archive import CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint
 from a3c.workers.acting.evaluator import EpisodeResult, EvaluationSpec, play
-from a3c.workers.envs.instance import EnvSetup
+from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.vitals import Vitals
 
 log = logging.getLogger(__name__)

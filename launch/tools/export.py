@@ -11,12 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from a3c.data.actions import ActionDecoder, LeafDecoder
-from a3c.data.spaces import MASK, Leaf
+from a3c.data.spaces import MASK
 from a3c.errors import RunFailed, UsageError, import_extra
 from a3c.networks import build_torch_network
 from a3c.policies.distributions import MASKED_LOGIT, MAX_MEAN
-from a3c.policies.normalize import OBSERVATION_CLIP, one_hot_offsets
-from a3c.policies.pixels import halve, halved_leaf
+from a3c.policies.transforms import OBSERVATION_CLIP, Flatten, Halve, OneHot, Standardize, Transform
 from a3c.storage.checkpoint import Checkpoint
 from a3c.storage.files import write_atomically
 
@@ -24,16 +23,15 @@ STATE = "recurrent_state"
 
 
 class ExportedPolicy(nn.Module):
-    """`Agent.act` in torch. An analytic network's weights fit its torch twin name for name."""
+    """`Agent.act` in torch. A NumPy network's weights fit its torch twin name for name."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
         policy = checkpoint.policy()
-        twin = build_torch_network(checkpoint.config, checkpoint.spaces)
+        twin = build_torch_network(checkpoint.config, policy.normalizer.input_leaves, policy.head.outputs)
         twin.load(policy.network.parameters)
         self.network = twin.module
-        self._spaces, self._affine = policy.spaces, policy.normalizer.affine
-        self._bounded, self._halved = policy.spaces.bounded, policy.normalizer.halved
+        self._spaces, self._transforms = policy.spaces, policy.normalizer.transforms
         self._decoders = ActionDecoder(policy.spaces).leaves
         self.examples = {name: torch.from_numpy(array) for name, array in policy.spaces.allocate(2).items()}
         self.outputs = [".".join(map(str, ("action", *leaf.path))) for leaf in policy.spaces.actions]
@@ -43,37 +41,27 @@ class ExportedPolicy(nn.Module):
 
     def forward(self, arrays: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         named = dict(zip(self.examples, arrays, strict=True))
-        inputs = {leaf.name: self._input(leaf, named[leaf.name]) for leaf in self._spaces.observations}
+        inputs = {}
+        for name, transforms in self._transforms.items():
+            inputs[name] = named[name]
+            for transform in transforms:
+                inputs[name] = _transform(transform, inputs[name])
         outputs, _, state = self.network(inputs, named.get(STATE))
         choices, continuous = self._spaces.choices, self._spaces.continuous
         logits, means, _ = outputs.split([sum(choices), continuous, continuous], dim=1)
-        means = torch.where(torch.from_numpy(self._bounded), MAX_MEAN * torch.tanh(means / MAX_MEAN), means)
+        means = torch.where(
+            torch.from_numpy(self._spaces.bounded), MAX_MEAN * torch.tanh(means / MAX_MEAN), means
+        )
         if MASK in named:
             logits = torch.where(named[MASK], logits, MASKED_LOGIT)
-        columns = (
-            [part.argmax(dim=1, keepdim=True).double() for part in logits.split(choices, dim=1)]
-            if choices
-            else []
-        )
-        flat = torch.cat([*columns, means.double()] if continuous else columns, dim=1)
+        columns = []
+        if choices:
+            columns += [part.argmax(dim=1, keepdim=True).double() for part in logits.split(choices, dim=1)]
+        if continuous:
+            columns.append(means.double())
+        flat = torch.cat(columns, dim=1)
         actions = tuple(_decode(decoder, flat) for decoder in self._decoders)
         return (*actions, state) if STATE in named else actions
-
-    def _input(self, leaf: Leaf, batch: Tensor) -> Tensor:
-        if leaf.name in self._halved:
-            leaf, batch = halved_leaf(leaf), halve(leaf, batch.float(), torch.add)
-        if leaf.kind == "image" and leaf.name not in self._affine:
-            return batch
-        batch = batch.reshape(-1, leaf.size)
-        if leaf.kind == "discrete":
-            columns = batch.long() + torch.from_numpy(one_hot_offsets(leaf))
-            return (columns[:, :, None] == torch.arange(leaf.input_shape[0])).float().sum(dim=1)
-        if leaf.name in self._affine:
-            mean, inverse = map(torch.from_numpy, self._affine[leaf.name])
-            batch = (
-                ((batch.to(mean.dtype) - mean) * inverse).float().clamp(-OBSERVATION_CLIP, OBSERVATION_CLIP)
-            )
-        return batch.reshape(-1, *leaf.shape) if leaf.kind == "image" else batch.float()
 
 
 def export(checkpoint: Checkpoint, path: Path) -> list[str]:
@@ -103,6 +91,24 @@ def export(checkpoint: Checkpoint, path: Path) -> list[str]:
         f"input  {name}: {x.numpy().dtype} {['batch', *x.shape[1:]]}" for name, x in module.examples.items()
     ]
     return [*inputs, *(f"output {name}" for name in outputs)]
+
+
+def _transform(transform: Transform, batch: Tensor) -> Tensor:
+    if isinstance(transform, Halve):
+        halved: Tensor = transform.sum_blocks(batch.float(), torch.add)
+        return halved
+    rows = batch.reshape(-1, transform.source.size)
+    match transform:
+        case Flatten():
+            return rows.float()
+        case OneHot():
+            columns = rows.long() + torch.from_numpy(transform.offsets)
+            return (columns[:, :, None] == torch.arange(transform.width)).float().sum(dim=1)
+        case Standardize():
+            mean, scale = torch.from_numpy(transform.mean), torch.from_numpy(transform.scale)
+            rows = ((rows.to(mean.dtype) - mean) * scale).float().clamp(-OBSERVATION_CLIP, OBSERVATION_CLIP)
+            return rows.reshape(-1, *transform.result.shape)
+    raise NotImplementedError(f"{type(transform).__name__} has no twin in torch")
 
 
 def _decode(decoder: LeafDecoder, flat: Tensor) -> Tensor:

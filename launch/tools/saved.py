@@ -15,7 +15,7 @@ from a3c.launch.runs.run_log import RunLog
 from a3c.launch.tools.evaluation import EvaluationJob
 from a3c.storage.checkpoint import Checkpoint
 from a3c.workers.acting.evaluator import EvaluationSpec
-from a3c.workers.envs.instance import EnvSetup
+from a3c.workers.envs.setup import EnvSetup
 
 
 def open_saved(source: Path, own: Mapping[str, Any], *, needs: Collection[str]) -> tuple[Path, Checkpoint]:

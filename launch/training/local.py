@@ -20,7 +20,7 @@ from a3c.launch.training.monitor import Monitor
 from a3c.launch.training.probe import EnvInfo, describe_env, probe
 from a3c.learner.startup import LearnerSpec, LocalActors, open_learner
 from a3c.transport.shared_memory import PublishedWeights, SharedModel
-from a3c.workers.envs.instance import EnvSetup
+from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.vitals import Phase
 from a3c.workers.worker import WorkerSpec, open_worker
 

@@ -20,7 +20,7 @@ from a3c.launch.tools.evaluation import PeriodicEvaluator
 from a3c.learner import events
 from a3c.transport.protocol import Health
 from a3c.transport.tokens import VARIABLE, Token
-from a3c.workers.envs.instance import EnvSetup
+from a3c.workers.envs.setup import EnvSetup
 
 log = logging.getLogger(__name__)
 Callback = Callable[[dict[str, Any]], object]

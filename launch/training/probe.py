@@ -14,7 +14,7 @@ from a3c.policies.network_policy import NetworkPolicy
 from a3c.transport import protocol
 from a3c.transport.shared_memory import ModelSize
 from a3c.workers.envs.adapters import open_envs
-from a3c.workers.envs.instance import EnvSetup
+from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.vitals import Vitals
 
 log = logging.getLogger(__name__)

@@ -30,7 +30,7 @@ from a3c.launch.training.probe import EnvInfo, probe
 from a3c.transport import protocol
 from a3c.transport.tokens import VARIABLE, Token
 from a3c.workers import linux
-from a3c.workers.envs.instance import EnvSetup
+from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.transport.connection import ConnectionLost, HandshakeFailed, LearnerConnection
 from a3c.workers.transport.relay import Relay
 from a3c.workers.worker import WorkerSpec

@@ -23,7 +23,7 @@ from a3c.learner.events import Outcome
 from a3c.learner.startup import LearnerSpec
 from a3c.workers import linux
 from a3c.workers.acting.evaluator import EvaluationSpec
-from a3c.workers.envs.instance import EnvSetup
+from a3c.workers.envs.setup import EnvSetup
 
 log = logging.getLogger(__name__)
 

@@ -39,7 +39,7 @@ def test_no_transition_of_a_vector_env_spans_two_episodes(mode):
         envs,
     ):
         rollouts = [collector.collect() for _ in range(3)]
-        calls = sum(env.calls for env in envs._instances[0].env.envs)
+        calls = sum(env.calls for env in envs.pool.instances[0].env.envs)
     assert sum(rollout.steps for rollout in rollouts) == calls == collector.vitals.steps
     for rollout in rollouts:
         counts = rollout.observations["observation"][..., 0]
@@ -153,10 +153,10 @@ def test_rebuilding_one_env_ends_its_simulator_and_spares_its_siblings():
         collector,
         envs,
     ):
-        first, second = (instance.env.child for instance in envs._instances)
+        first, second = (instance.env.child for instance in envs.pool.instances)
         Path("raise").touch()
         collector.collect()
         alive = [child.poll() is None for child in (first, second)]
-        for instance in envs._instances:
+        for instance in envs.pool.instances:
             instance.env.child.kill()
     assert alive == [False, True]

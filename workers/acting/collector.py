@@ -8,11 +8,13 @@ from a3c.data.rollout import Episode, Rollout
 from a3c.data.spaces import MASK
 from a3c.policies.distributions import NoisePool
 from a3c.policies.network_policy import NetworkPolicy
-from a3c.workers.envs.adapters import End, Ending, EnvAdapter
+from a3c.workers.envs.adapters.base import End, Ending, EnvAdapter
 from a3c.workers.vitals import Phase, Vitals
 
 
 class Collector:
+    """Plays a policy in a worker's envs, and records what happens as rollouts. Episodes go on across them."""
+
     def __init__(
         self,
         config: Config,
@@ -38,8 +40,7 @@ class Collector:
         return rollout
 
     def take_episodes(self) -> list[Episode]:
-        episodes, self._envs.episodes = self._envs.episodes, []
-        return episodes
+        return self._envs.scores.take_finished()
 
     def _play(self, rollout: Rollout) -> tuple[Array, list[list[Ending]]]:
         """Fills observations, actions and rewards. Returns the network's outputs, and each step's endings."""
@@ -49,10 +50,11 @@ class Collector:
             enter(Phase.INFERENCE)
             for name, array in current.items():
                 rollout.observations[name][t] = array
-            output, state = policy.act(current, self._state)
+            actions, output, state = policy.step(current, self._state, self._rng)
+            rollout.actions[t] = actions
             outputs.append(output)
-            rollout.actions[t] = actions = policy.distribution(output, current).sample(self._rng)
-            self._state = self._state if state is None else state
+            if state is not None:
+                self._state = state
             enter(Phase.SIMULATOR)
             rollout.rewards[t], ended = self._envs.step(actions)
             endings.append(ended)
@@ -74,16 +76,16 @@ class Collector:
             terminated=np.zeros(grid, bool),
             truncated=np.zeros(grid, bool),
             valid=np.ones(grid, bool),
+            columns={"env": self._envs.pool.first + np.arange(envs)},
         )
 
     def _fill_log_probs(self, rollout: Rollout, outputs: Array) -> None:
         """Once per rollout, because sampling needs no probabilities."""
-        masks = {
-            name: x[:-1].reshape(len(outputs), -1) for name, x in rollout.observations.items() if name == MASK
-        }
-        log_probs = self.policy.distribution(outputs, masks).log_prob(
-            rollout.actions.reshape(len(outputs), -1)
-        )
+        mask = None
+        if MASK in rollout.observations:
+            mask = rollout.observations[MASK][:-1].reshape(len(outputs), -1)
+        actions = rollout.actions.reshape(len(outputs), -1)
+        log_probs = self.policy.head.distribution(outputs, mask).log_prob(actions)
         rollout.log_probs[:] = log_probs.reshape(rollout.log_probs.shape)
 
     def _fill_running_returns(self, rollout: Rollout) -> None:
@@ -94,12 +96,15 @@ class Collector:
 
 
 def _fill_endings(rollout: Rollout, endings: list[list[Ending]]) -> None:
-    flags = {End.TERMINATED: rollout.terminated, End.TRUNCATED: rollout.truncated, End.NO_STEP: rollout.valid}
     finals: dict[tuple[int, int], Arrays] = {}
     for t, ended in enumerate(endings):
         for env, kind, final_observation in ended:
-            flags[kind][t, env] = kind is not End.NO_STEP
-            if final_observation:
+            if kind is End.NO_STEP:
+                rollout.valid[t, env] = False
+            elif kind is End.TERMINATED:
+                rollout.terminated[t, env] = True
+            elif final_observation:
+                rollout.truncated[t, env] = True
                 finals[env, t] = final_observation
     for name, steps in rollout.observations.items():
         in_order = [finals[key][name] for key in sorted(finals)]

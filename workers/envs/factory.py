@@ -6,19 +6,20 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import cloudpickle
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
 from a3c import references
 from a3c.config.settings import Config
 from a3c.errors import UsageError, import_extra, missing_extra, unknown
 from a3c.workers.envs.atari_video import FULL_SCREEN, FilmedAtari
+from a3c.workers.envs.setup import Role
 
 AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
-Role = Literal["training", "evaluation"]
 EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 
 
@@ -44,7 +45,7 @@ class OptionalArguments(NamedTuple):
 def make_env(config: Config, pickled_factory: bytes | None, optional: OptionalArguments) -> AnyEnv:
     """One env, or a native vector env."""
     source = cloudpickle.loads(pickled_factory) if pickled_factory else _find(config.env)
-    if isinstance(source, gym.envs.registration.EnvSpec):
+    if isinstance(source, EnvSpec):
         env = _from_spec(source, config, optional)
     else:
         env = source(**_arguments(source, config, optional))
@@ -56,7 +57,7 @@ def make_env(config: Config, pickled_factory: bytes | None, optional: OptionalAr
     return env
 
 
-def _find(name: str) -> gym.envs.registration.EnvSpec | Callable[..., Any]:
+def _find(name: str) -> EnvSpec | Callable[..., Any]:
     module, colon, env_id = name.rpartition(":")
     if module == "__main__" or "<" in env_id:
         raise UsageError(
@@ -73,7 +74,7 @@ def _find(name: str) -> gym.envs.registration.EnvSpec | Callable[..., Any]:
     raise unknown("env", env_id, gym.registry)
 
 
-def _from_spec(spec: gym.envs.registration.EnvSpec, config: Config, optional: OptionalArguments) -> AnyEnv:
+def _from_spec(spec: EnvSpec, config: Config, optional: OptionalArguments) -> AnyEnv:
     if config.atari:
         return _limited(_atari(spec, config, optional), config)
     entry_point = spec.vector_entry_point if config.vector else spec.entry_point
@@ -82,9 +83,7 @@ def _from_spec(spec: gym.envs.registration.EnvSpec, config: Config, optional: Op
             f"{spec.id} has {'no' if config.vector else 'only a'} native vector env; see --vector"
         )
     try:
-        creator = (
-            entry_point if callable(entry_point) else gym.envs.registration.load_env_creator(entry_point)
-        )
+        creator = entry_point if callable(entry_point) else load_env_creator(entry_point)
         arguments = _arguments(creator, config, optional, spec.kwargs)
         if config.max_episode_steps:
             arguments["max_episode_steps"] = config.max_episode_steps
@@ -99,7 +98,7 @@ def _from_spec(spec: gym.envs.registration.EnvSpec, config: Config, optional: Op
         raise UsageError(f"{spec.id} cannot be built here: {error}") from error
 
 
-def _atari(spec: gym.envs.registration.EnvSpec, config: Config, optional: OptionalArguments) -> AnyEnv:
+def _atari(spec: EnvSpec, config: Config, optional: OptionalArguments) -> AnyEnv:
     """ALE's own preprocessing, with raw rewards and whole games: learning clips and counts lives itself."""
     if "game" not in spec.kwargs:
         raise UsageError(f"Atari preprocessing needs an Atari id such as ALE/Pong-v5, not {spec.id}")

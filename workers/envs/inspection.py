@@ -11,13 +11,15 @@ from a3c.data.actions import ActionDecoder
 from a3c.data.observations import ObservationBuffer
 from a3c.data.spaces import MASK, Spaces
 from a3c.errors import UsageError
-from a3c.policies import distributions
+from a3c.policies.acting import RandomPolicy
 from a3c.workers.envs.instance import EnvInstance
 from a3c.workers.vitals import Phase, Vitals
 
 
 @dataclass
 class InspectionReport:
+    """What an env turned out to be like, and what is wrong with it."""
+
     spaces: Spaces
     problems: dict[str, str] = field(default_factory=dict)  # the rule, and the first case that broke it
     step_seconds: list[float] = field(default_factory=list)
@@ -27,6 +29,8 @@ class InspectionReport:
 
 
 class Inspection:
+    """Steps one instance directly, without an adapter, which would hide the failures that it looks for."""
+
     def __init__(self, instance: EnvInstance, seed: int, vitals: Vitals) -> None:
         self._instance, self._env, self._vitals = instance, instance.env, vitals
         began = time.perf_counter()
@@ -39,10 +43,11 @@ class Inspection:
 
     def run(self, steps: int, seconds: float) -> None:
         findings, decoder = self.findings, ActionDecoder(self.findings.spaces)
+        policy = RandomPolicy(findings.spaces)
         began, cpu_began = time.perf_counter(), time.process_time()
         while len(findings.step_seconds) < steps and time.perf_counter() - began < seconds:
             self._vitals.enter(Phase.SIMULATOR)
-            actions = self._random_actions()
+            actions = policy.step(self._buffer.arrays, None, self._rng).actions
             action = decoder.batched(actions) if self._instance.vectorized else decoder.each(actions)[0]
             before = time.perf_counter()
             result = self._env.step(action)
@@ -51,13 +56,6 @@ class Inspection:
                 findings.episodes += ended
                 self._reset()
         findings.cpu_share = (time.process_time() - cpu_began) / (time.perf_counter() - began)
-
-    def _random_actions(self) -> Any:
-        spaces = self.findings.spaces
-        outputs = np.zeros((self._count, sum(spaces.choices) + 2 * spaces.continuous), np.float32)
-        return distributions.from_outputs(outputs, spaces.choices, self._buffer.arrays.get(MASK)).sample(
-            self._rng
-        )
 
     def _reset(self) -> None:
         if not self._instance.vectorized:

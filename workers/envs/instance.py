@@ -9,35 +9,25 @@ import socket
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from a3c.config.settings import Config
 from a3c.data.spaces import MASK, Spaces
 from a3c.errors import UsageError
 from a3c.workers import linux
-from a3c.workers.envs.factory import EnvContext, OptionalArguments, Role, make_env
+from a3c.workers.envs.factory import EnvContext, OptionalArguments, make_env
+from a3c.workers.envs.setup import EnvSetup
 
 log = logging.getLogger(__name__)
 PORTS = range(20_000, 32_768)  # below the range that outgoing connections draw from
 
 
-@dataclass(frozen=True)
-class EnvSetup:
-    """What it takes to build envs on this machine."""
-
-    config: Config
-    scratch: Path
-    pickled_factory: bytes | None = None
-    role: Role = "training"
-    render_mode: str | None = None
-
-
 class EnvInstance:
+    """The user's env object. It tracks the processes that the env starts, so that none outlives it."""
+
     def __init__(self, setup: EnvSetup, index: int, count: int, seed: int) -> None:
         self._setup, self._index, self._seed = setup, index, seed
         self._held = contextlib.ExitStack()
@@ -55,9 +45,11 @@ class EnvInstance:
         self.vectorized = isinstance(self.env, VectorEnv)
 
     def reset(self, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
-        before = None if self._was_reset else linux.descendants(os.getpid())
-        result, self._was_reset = self.env.reset(seed=seed), True
-        if before is not None:  # many simulators start with the first reset
+        if self._was_reset:
+            result = self.env.reset(seed=seed)
+        else:  # many simulators start their processes with the first reset
+            before = linux.descendants(os.getpid())
+            result, self._was_reset = self.env.reset(seed=seed), True
             self._children |= linux.descendants(os.getpid()) - before
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise UsageError("reset() must return (observation, info); this env follows the old gym API")
@@ -79,7 +71,10 @@ class EnvInstance:
                 log.warning("closing env %d raised %r", self._index, error)
 
     def destroy(self, *, alone: bool) -> None:
-        """Close a failed env, and return once its processes are gone, so that a licence is free again."""
+        """Close a failed env, and return once its processes are gone, so that a licence is free again.
+
+        `alone` says that this process has no other env, so that every process started since is this one's.
+        """
         current = linux.descendants(os.getpid())
         own = current - self._others if alone else self._children
         # A recorded id may have passed to a stranger since: take only what is still in our tree or group.

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_equal
 
 from a3c.learning.losses import evaluate_rollout
 from a3c.workers.acting.collector import Collector
-from a3c.workers.acting.solo import SoloCollector
+from a3c.workers.acting.lone_env import LoneEnvCollector
 from a3c.workers.vitals import Phase
 from support import tasks
 from support.parts import collecting
@@ -32,7 +32,7 @@ def test_it_acts_as_the_policy_does(env, settings):
         policy = collector.policy
         policy.normalizer.load(policy.normalizer.measure(collector.collect()))
         rollouts = [collector.collect() for _ in range(5)]
-    assert isinstance(collector, SoloCollector)
+    assert isinstance(collector, LoneEnvCollector)
     for rollout in rollouts:
         rollout.check(policy.spaces, 20, 0)
         assert rollout.valid.all()
@@ -61,9 +61,13 @@ def test_it_keeps_the_same_books_through_failures(what):
             vitals = collector.vitals
             rollout = kind(config, collector.policy, envs, np.random.default_rng(0), vitals).collect()
         counts = vitals.steps, vitals.ticks, vitals.lost_episodes
-        return vars(dataclasses.replace(rollout, actions=None, log_probs=None)), envs.episodes, counts
+        return (
+            vars(dataclasses.replace(rollout, actions=None, log_probs=None)),
+            envs.scores.take_finished(),
+            counts,
+        )
 
-    assert_equal(books(SoloCollector), books(Collector))
+    assert_equal(books(LoneEnvCollector), books(Collector))
 
 
 def test_it_tells_the_simulators_time_from_its_own():

@@ -64,7 +64,7 @@ class Case:
 
     def in_torch(self, memory=()):
         """Log-probabilities, entropies, values and means, with none of our own derivatives in them."""
-        twin = build_torch_network(self.config, self.spaces)
+        twin = build_torch_network(self.config, self.policy.normalizer.input_leaves, self.policy.head.outputs)
         twin.load(self.policy.network.parameters)
         self.module = twin.module
         inputs = {

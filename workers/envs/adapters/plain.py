@@ -1,0 +1,100 @@
+"""Ordinary Gymnasium envs."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from a3c.arrays import Array
+from a3c.data.observations import is_finite
+from a3c.errors import UsageError
+from a3c.workers.envs.adapters.base import End, Ending, EnvAdapter
+from a3c.workers.envs.recovery import BAD_OBSERVATION, MAX_REWARD
+
+
+class PlainAdapter(EnvAdapter):
+    """Steps separate envs one after another, and resets each as its episode ends."""
+
+    def step(self, actions: Array) -> tuple[list[float], list[Ending]]:
+        return self._take_results(self._step_each(self.decoder.each(actions)))
+
+    def step_alone(self, actions: Array, row: Array) -> tuple[float, list[Ending]]:
+        """`step` for a lone env, with a short cut for an uneventful step. `row` is all of its buffer."""
+        action = actions.item() if self.decoder.plain_discrete else self.decoder.each(actions)[0]
+        try:
+            result = self.pool.instances[0].env.step(action)
+            observation, reward, terminated, truncated, _ = result
+            row[...], reward = observation, float(reward)
+            if not (terminated or truncated) and abs(reward) < MAX_REWARD and is_finite(row):
+                self.scores.add_alone(reward)
+                self._vitals.ticks += 1
+                self._vitals.steps += 1
+                return reward, []
+        except Exception as error:
+            result = error
+        [reward], endings = self._take_results([result])
+        return reward, endings
+
+    def _step_each(self, actions: list[Any]) -> Iterator[Any]:
+        """Each env's result, or what it raised. One at a time, since envs may write to the same array."""
+        for instance, action in zip(self.pool.instances, actions, strict=True):
+            try:
+                result = instance.env.step(action)
+            except Exception as error:
+                result = error
+            yield result
+
+    def _take_results(self, results: Iterable[Any]) -> tuple[list[float], list[Ending]]:
+        rewards, terminated = [0.0] * self.count, [False] * self.count
+        finished: dict[int, dict[str, Any]] = {}
+        raised: dict[int, Exception] = {}
+        lost_lives, write, vitals = [], self.buffer.write, self._vitals
+        for i, result in enumerate(results):
+            try:
+                if isinstance(result, Exception):
+                    raise result
+                observation, reward, terminated[i], truncated, info = result
+                write(i, observation, info)
+                rewards[i] = float(reward)
+                if terminated[i] or truncated:
+                    finished[i] = info
+                elif self._counts_lives and self.scores.lost_life(i, info.get("lives", 0)):
+                    lost_lives.append(i)
+            except Exception as error:
+                raised[i] = _explained(error)
+                self.buffer.clear(i)
+            vitals.ticks += 1
+        failed = [*raised, *self.pool.drop_unusable(self.buffer.unusable(), rewards, terminated)]
+        self.scores.add(rewards)
+        vitals.steps += self.count - len(failed)
+        if not (finished or failed or lost_lives):
+            return rewards, []
+        endings = [self._lose_episode(i) for i in failed]
+        endings += [self._finish_episode(i, terminated[i], finished[i]) for i in finished if i not in failed]
+        self._start_next_episodes([ending.env for ending in endings], raised)
+        return rewards, endings + [Ending(i, End.TERMINATED) for i in lost_lives if i not in failed]
+
+    def _start_next_episodes(self, envs: list[int], raised: dict[int, Exception]) -> None:
+        for i in envs:
+            if i not in raised:
+                try:
+                    observation, info = self.pool.instances[i].env.reset()
+                    self.buffer.write(i, observation, info)
+                    self.scores.begin(i, info.get("lives", -math.inf))
+                except Exception as error:
+                    raised[i] = error
+                self._vitals.ticks += 1
+        for i in sorted({*raised, *self.buffer.unusable()}):
+            self._recover(i, raised.get(i) or ValueError(f"reset() gave {BAD_OBSERVATION}"))
+
+    def _begin(self, slot: int, observation: Any, info: dict[str, Any]) -> None:
+        self.buffer.check(observation, info)
+        self.buffer.write(slot, observation, info)
+        if slot in self.buffer.unusable():
+            raise ValueError(f"reset() gave {BAD_OBSERVATION}")
+        self.scores.begin(slot, info.get("lives", -math.inf))
+
+
+def _explained(error: Exception) -> Exception:
+    if "values to unpack (expected 5, got 4)" in str(error):
+        return UsageError("step() must return five values; this env follows the old gym API")
+    return error

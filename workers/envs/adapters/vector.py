@@ -1,0 +1,96 @@
+"""A native vector env, which holds several copies and resets them itself."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from a3c.arrays import Array
+from a3c.errors import UsageError
+from a3c.workers.envs.adapters.base import End, Ending, EnvAdapter
+from a3c.workers.envs.recovery import BAD_OBSERVATION
+
+
+class VectorAdapter(EnvAdapter):
+    """Follows both of Gymnasium's ways of resetting a copy: in the step that ends it, or in the next."""
+
+    _same_step: bool
+    _resetting: list[int]  # the copies whose next step is only their reset
+    _on_stand_in: list[int]  # those whose next action is chosen on a stand-in for an unusable observation
+
+    def step(self, actions: Array) -> tuple[list[float], list[Ending]]:
+        try:
+            return self._step(actions)
+        except Exception as error:
+            endings = [self._lose_episode(i) for i in range(self.count)]
+            self._recover(0, error)
+            return [0.0] * self.count, endings
+
+    def _step(self, actions: Array) -> tuple[list[float], list[Ending]]:
+        env = self.pool.instances[0].env
+        observations, raw_rewards, terminated, truncated, info = env.step(self.decoder.batched(actions))
+        rewards = np.asarray(raw_rewards, float).tolist()
+        ended = np.flatnonzero(np.logical_or(terminated, truncated)).tolist()
+        self.buffer.write_all(observations, info)
+        last_info = info
+        if self._same_step:  # those observations are already the next episodes'; the last ones are in info
+            last_info = info.get("final_info", {})
+            for i in ended:
+                self.buffer.write(i, info["final_obs"][i], {})
+        failed = self.pool.drop_unusable(self.buffer.unusable(), rewards, terminated)
+        self.scores.add(rewards)
+
+        no_step = {*self._resetting, *self._on_stand_in, *failed}
+        endings = [self._lose_episode(i) if i in failed else Ending(i, End.NO_STEP) for i in no_step]
+        finished = [self._finish_episode(i, terminated[i], _info_of(last_info, i)) for i in ended]
+        endings += [ending for ending in finished if ending.env not in no_step]
+        if self._counts_lives and "lives" in info:
+            lost = [i for i, lives in enumerate(info["lives"].tolist()) if self.scores.lost_life(i, lives)]
+            endings += [Ending(i, End.TERMINATED) for i in lost if i not in no_step and i not in ended]
+
+        self._start_next_episodes(ended, observations, info)
+        # One copy cannot be reset alone. It goes on from a harmless observation, and that step is left out.
+        self._on_stand_in = self.buffer.unusable() if failed or ended else []
+        for i in self._on_stand_in:
+            self.buffer.clear(i)
+        self._vitals.ticks += 1
+        self._vitals.steps += self.count - len(no_step)
+        return rewards, endings
+
+    def _start_next_episodes(self, ended: list[int], observations: Any, info: dict[str, Any]) -> None:
+        if self._same_step:
+            started = ended
+            if ended:
+                self.buffer.write_all(observations, info)
+        else:
+            started, self._resetting = self._resetting, ended
+        for i in started:
+            self.scores.begin(i, _lives_of(info, i))
+
+    def _begin(self, slot: int, observation: Any, info: dict[str, Any]) -> None:
+        env = self.pool.instances[0].env
+        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+        if mode is AutoresetMode.DISABLED:
+            raise UsageError(
+                "a vector env must reset its copies itself; AutoresetMode.DISABLED is not supported"
+            )
+        self._same_step = mode is AutoresetMode.SAME_STEP
+        self._resetting, self._on_stand_in = [], []
+        self.buffer.check(observation, info, (self.count,))
+        self.buffer.write_all(observation, info)
+        if self.buffer.unusable():
+            raise ValueError(f"reset() gave {BAD_OBSERVATION}")
+        for i in range(self.count):
+            self.scores.begin(i, _lives_of(info, i))
+
+
+def _lives_of(info: dict[str, Any], i: int) -> Any:
+    return info["lives"][i] if "lives" in info else -math.inf
+
+
+def _info_of(info: dict[str, Any], i: int) -> dict[str, Any]:
+    """One copy's part. Beside each key's array, `_key` says which copies gave a value."""
+    arrays = {key: item for key, item in info.items() if isinstance(item, np.ndarray) and key[:1] != "_"}
+    return {key: item[i] for key, item in arrays.items() if f"_{key}" not in info or info[f"_{key}"][i]}
