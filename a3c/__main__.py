@@ -1,3 +1,5 @@
+"""`python -m a3c` is the `a3c` command."""
+
 import sys
 
 from a3c.launch.cli import main

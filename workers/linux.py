@@ -49,7 +49,7 @@ def keep_freed_memory() -> None:
     if available() and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(M_TRIM_THRESHOLD, 2**30)
         mallopt(M_MMAP_THRESHOLD, 2**25)  # the most that it allows
-        mallopt(M_ARENA_MAX, 1)  # a thread's own arena would ignore the first
+        mallopt(M_ARENA_MAX, 1)  # the update thread would get an arena of its own, which is trimmed anyway
 
 
 def request_time_slice(seconds: float) -> None:
@@ -60,9 +60,12 @@ def request_time_slice(seconds: float) -> None:
 
 
 def descendants(pid: int) -> set[int]:
+    """Reads only that tree. psutil reads every process on the machine, which would slow each env's start."""
     found: set[int] = set()
+    if not available():
+        return found
     with contextlib.suppress(OSError):
-        for listing in Path(f"/proc/{pid}/task").glob("*/children") if available() else ():
+        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
             found.update(map(int, listing.read_text().split()))
     return found.union(*map(descendants, found))
 

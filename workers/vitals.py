@@ -8,6 +8,8 @@ HEALTHY_STEPS = 10  # this many good steps between two failures ends a streak
 
 
 class Phase(IntEnum):
+    """What a worker is doing. It decides which timeout applies, and where the time is booked."""
+
     SIMULATOR = 0
     INFERENCE = 1
     LEARNING = 2
@@ -21,6 +23,8 @@ class Stop(BaseException):
 
 
 class Vitals(ctypes.Structure):
+    """One worker's counters. They outlive its process, so its replacement goes on from them."""
+
     phase: int
     since: float
     failures_in_a_row: int
@@ -48,7 +52,7 @@ class Vitals(ctypes.Structure):
         self.phase, self.since = phase, now
 
     def move(self, seconds: float, source: Phase, target: Phase) -> None:
-        """Rebook time, for a loop that cannot afford to `enter` each phase."""
+        """Book time to another phase afterwards, for a loop in which each `enter` would cost too much."""
         self.seconds[source] -= seconds
         self.seconds[target] += seconds
 

@@ -45,7 +45,8 @@ class Setting:
         value = self.parse(typed)
         if self.choices:
             value = self._choice(value)
-        for item in value if isinstance(value, tuple) else [value]:
+        items = value if isinstance(value, tuple) else (value,)
+        for item in items:
             if isinstance(item, int | float):
                 self._check_range(item)
         return value

@@ -13,6 +13,8 @@ from a3c.errors import NonFinite
 
 
 class Optimizer(ABC):
+    """Keeps running statistics of the gradients, and scales each new one by them."""
+
     def __init__(self, size: int, *, epsilon: float = 1e-5, state: Array | None = None) -> None:
         self.epsilon = epsilon
         self.state = np.zeros(self.state_size(size), np.float32) if state is None else state

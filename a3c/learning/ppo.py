@@ -63,6 +63,8 @@ class EntropyCollapse(RuntimeError):
 
 
 class Samples(NamedTuple):
+    """What PPO knows of each step before the update, one row per step."""
+
     old_log_probs: Array
     old_values: Array
     advantages: Array
@@ -71,6 +73,8 @@ class Samples(NamedTuple):
 
 
 class PPOTrainer:
+    """Updates a policy in place, by several epochs of minibatches on each batch that it is given."""
+
     def __init__(self, config: PPOConfig, policy: Policy, optimizer: Optimizer | None = None) -> None:
         self.config = config
         self.policy = policy
@@ -103,12 +107,12 @@ class PPOTrainer:
         observations = observations if isinstance(observations, dict) else np.asarray(observations)
         weights = np.ones(len(actions)) if weights is None else weights
         samples = _samples(observations, actions, old_log_probs, old_values, advantages, returns, weights)
-        evaluate = (
-            functools.partial(evaluate_fn, self.policy) if evaluate_fn else self.policy.evaluate_actions
-        )
-        kl_limit = config.target_kl * (
-            4 if config.objective == "adaptive-kl" else 1
-        )  # or beta could not grow
+        evaluate: EvaluateFn = self.policy.evaluate_actions
+        if evaluate_fn:
+            evaluate = functools.partial(evaluate_fn, self.policy)
+        kl_limit = config.target_kl
+        if config.objective == "adaptive-kl":  # beta grows only past 1.5 times the target, so allow more
+            kl_limit *= 4
         history, steps_before = [], self.total_steps
         for rows, own_memory in self._minibatches(len(actions), memory):
             evaluation = Evaluation(*evaluate(take(observations, rows), actions[rows], *own_memory))
@@ -137,7 +141,7 @@ class PPOTrainer:
         plain = -ratios * advantages
         if config.objective == "clip":
             surrogate = np.maximum(plain, -np.clip(ratios, 1 - config.clip, 1 + config.clip) * advantages)
-            d_log_probs = plain * (plain >= surrogate)
+            d_log_probs = np.where(plain < surrogate, 0, plain)  # where the clip binds, there is no gradient
         else:
             surrogate, d_log_probs = plain + self.beta * kl, plain + self.beta * (ratios - 1)
         errors = d_values = evaluation.values - samples.returns
@@ -145,7 +149,7 @@ class PPOTrainer:
             moved = evaluation.values - samples.old_values
             clipped = errors - (moved - np.clip(moved, -config.value_clip, config.value_clip))
             binds = np.abs(clipped) > np.abs(errors)
-            errors, d_values = np.where(binds, clipped, errors), errors * ~binds
+            errors, d_values = np.where(binds, clipped, errors), np.where(binds, 0, errors)
         gradient = evaluation.backward(
             weights * d_log_probs, -config.ent_coef * weights, 2 * config.vf_coef * weights * d_values
         )
@@ -162,16 +166,18 @@ class PPOTrainer:
                 yield from ((rows, []) for rows in np.array_split(self._rng.permutation(count), parts))
                 continue
             grid = np.arange(count).reshape(len(memory.ends), -1)
-            for columns in np.array_split(
-                self._rng.permutation(len(memory.state)), min(parts, len(memory.state))
-            ):
+            sequences = self._rng.permutation(len(memory.state))
+            for columns in np.array_split(sequences, min(parts, len(sequences))):
                 yield grid[:, columns].ravel(), [Memory(memory.state[columns], memory.ends[:, columns])]
 
     def _adapt_beta(self, kl: float) -> None:
         if self.config.objective == "adaptive-kl":
             target = self.config.target_kl
-            factor = 2 if kl > 1.5 * target else 0.5 if kl < target / 1.5 else 1
-            self.beta = min(max(self.beta * factor, 1e-6), 1e6)  # from 0 or infinity it could not return
+            if kl > 1.5 * target:
+                self.beta *= 2
+            elif kl < target / 1.5:
+                self.beta /= 2
+            self.beta = min(max(self.beta, 1e-6), 1e6)  # from 0 or infinity it could not return
 
     def _guard_exploration(self, observations: Observations, stats: TrainingStats) -> None:
         distribution = self.policy.get_action_distribution(observations)

@@ -1,4 +1,7 @@
-"""The policy interface: a gradient oracle, on which a learning rule is a choice of coefficients."""
+"""What learning needs of a policy: gradients of its log-probabilities, entropies and values.
+
+Every policy-gradient loss is a weighted sum of those three, so a rule has only to choose the weights.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -17,6 +20,8 @@ Coefficients = Array | float | None
 
 
 class Backward(Protocol):
+    """The way back through `evaluate_actions`: from a loss's coefficients to its gradient."""
+
     def __call__(
         self, log_probs: Coefficients = None, entropies: Coefficients = None, values: Coefficients = None
     ) -> Array:
@@ -24,6 +29,8 @@ class Backward(Protocol):
 
 
 class Evaluation(NamedTuple):
+    """What a policy makes of N observations and actions, and the way to the gradients."""
+
     log_probs: Array
     entropies: Array
     values: Array
@@ -31,7 +38,10 @@ class Evaluation(NamedTuple):
 
 
 class Policy(ABC):
-    """Implement the four abstract methods; the other gradients follow, or raise `UnsupportedOperation`."""
+    """A policy that can be trained. Implement the four abstract methods.
+
+    The other gradients follow from those, or raise `UnsupportedOperation`.
+    """
 
     @abstractmethod
     def evaluate_actions(self, observations: Observations, actions: Array) -> Evaluation: ...

@@ -9,6 +9,8 @@ log = logging.getLogger(__name__)
 
 
 class CheckpointArchive:
+    """Adds checkpoints, removes old ones, and finds the newest that can be read."""
+
     def __init__(self, run_directory: Path) -> None:
         self.folder = run_directory / "checkpoints"
         self.best = self.folder / "best.safetensors"
@@ -31,18 +33,24 @@ class CheckpointArchive:
             return None
 
     def latest(self, *, set_aside: bool = False) -> tuple[Path, Checkpoint] | None:
-        """The newest that can be read. A run sets damaged ones aside, or pruning would keep them for good."""
+        """The newest that can be read.
+
+        `set_aside` renames the damaged ones that are newer. Otherwise they would count among the newest few,
+        and good checkpoints would be removed in their place.
+        """
         paths = self.newest_first()
-        for unfinished in self.folder.glob(".step-*.partial") if set_aside else ():
-            unfinished.unlink()
+        if set_aside:
+            for unfinished in self.folder.glob(".step-*.partial"):
+                unfinished.unlink()
         for index, path in enumerate(paths):
             try:
                 checkpoint = Checkpoint.load(path)
             except DamagedCheckpoint as error:
                 log.warning("%s", error)
                 continue
-            for damaged in paths[:index] if set_aside else ():
-                damaged.rename(damaged.with_suffix(".damaged"))
+            if set_aside:
+                for damaged in paths[:index]:
+                    damaged.rename(damaged.with_suffix(".damaged"))
             return path, checkpoint
         if paths:
             raise DamagedCheckpoint(f"every checkpoint in {self.folder} is damaged")

@@ -1,4 +1,7 @@
-"""Commands that look at an env, a run or a policy."""
+"""Commands that look at an env, a run or a policy.
+
+Each imports what it needs only after its arguments have passed, so that a mistake is reported at once.
+"""
 
 import json
 from collections.abc import Sequence
@@ -74,8 +77,8 @@ def status(parser: Parser, words: Sequence[str]) -> None:
     parser.add_argument("directory", type=Path, metavar="DIR")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     arguments, _ = parser.read(words)
-    from a3c.launch.runs.display import status_text
     from a3c.launch.runs.run_directory import RunDirectory
+    from a3c.launch.runs.tables import status_text
 
     found = RunDirectory(arguments.directory).read_status()
     print(json.dumps(found) if arguments.json else status_text(found))

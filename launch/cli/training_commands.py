@@ -1,4 +1,7 @@
-"""Commands that train."""
+"""Commands that train.
+
+Each imports what it needs only after its arguments have passed, so that a mistake is reported at once.
+"""
 
 import dataclasses
 import os
@@ -43,7 +46,9 @@ def learner(parser: Parser, words: Sequence[str]) -> None:
     if not rank:
         _run(plan)
         return
-    for number in process.STOP_SIGNALS:  # rank 0 needs this rank to finish the update before it saves
+    # Rank 0 needs this rank to finish the update before it can save. So a stop signal only sets an alarm,
+    # which ends this process if rank 0 has not told it to stop by then.
+    for number in process.STOP_SIGNALS:
         signal.signal(number, lambda *_: signal.alarm(10))
     from a3c.learner.distributed import follow
 
@@ -102,7 +107,8 @@ def launch(parser: Parser, words: Sequence[str]) -> None:
     add("--learner-gpus", type=typed(parsers.number, low=0), default=0, metavar="X", help="per learner (0)")
     given, settings = _training_flags(parser, words).read(words)
     slurm_only = ("sbatch", "learner_sbatch", "worker_sbatch", "setup", "add_to")
-    for name in slurm_only if given.engine == "ray" else ("address", "learner_gpus"):
+    unsupported = {"ray": slurm_only, "slurm": ("address", "learner_gpus")}
+    for name in unsupported[given.engine]:
         if getattr(given, name):
             raise UsageError(f"a3c launch {given.engine} does not support --{name.replace('_', '-')}")
     from a3c.launch.clusters import ray, slurm

@@ -23,6 +23,7 @@ from a3c.workers import linux
 
 log = logging.getLogger(__name__)
 MAX_FAILURES_IN_A_ROW = 5
+QUICK_FAILURE_SECONDS = 600
 STOP_SECONDS = 60
 LOST = -1000  # in place of an exit status, when the actor or its node went with the command
 
@@ -82,11 +83,15 @@ class Job:
 
 @dataclass(frozen=True)
 class Placement:
+    """Which Ray cluster to use, and what each learner asks of it."""
+
     address: str | None
     learner_gpus: float
 
 
 class Driver:
+    """Starts the learners and the worker hosts on Ray, and starts again whichever is lost."""
+
     def __init__(
         self, ray: Any, deployment: Deployment, placement: Placement, marker: str, interrupts: Interrupts
     ) -> None:
@@ -173,8 +178,10 @@ class Driver:
         """A lost node or a kill is the cluster's doing. Only a command's own, quick failure counts."""
         if status == 2:
             raise UsageError(f"the {role} refused its input; its message is above")
-        quick = time.monotonic() - job.began < 600
-        self._failures[role] = (self._failures[role] + (status == 1)) * quick
+        if time.monotonic() - job.began > QUICK_FAILURE_SECONDS:
+            self._failures[role] = 0
+        elif status == 1:
+            self._failures[role] += 1
         if self._failures[role] >= MAX_FAILURES_IN_A_ROW * (self._hosts if role == "worker" else 1):
             raise RunFailed(f"the {role} keeps failing; its messages are above")
         log.warning(

@@ -173,14 +173,16 @@ def _option(typed: str) -> list[str]:
     if not (match := re.fullmatch(r"(?:-(\w)[= ]?|(?:--)?(\w[\w-]+)(?:[= ]|$))(.*)", typed.strip())):
         raise UsageError(f"{typed!r} is not an sbatch option such as partition=gpu")
     letter, name, value = match.groups()
-    return [f"-{letter}", *[value] * bool(value)] if letter else [f"--{name}" + f"={value}" * bool(value)]
+    if letter:
+        return [f"-{letter}", value] if value else [f"-{letter}"]
+    return [f"--{name}={value}"] if value else [f"--{name}"]
 
 
 def _directives(options: Sequence[str]) -> str:
     # sbatch splits a directive at spaces and cuts it at #, except within quotes; a backslash escapes.
     def quoted(word: str) -> str:
-        return (
-            word if re.fullmatch(r"[\w%@:=,./+-]+", word) else '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'
-        )
+        if re.fullmatch(r"[\w%@:=,./+-]+", word):
+            return word
+        return '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'
 
     return "\n".join("#SBATCH " + " ".join(map(quoted, _option(option))) for option in options)

@@ -9,13 +9,15 @@ from a3c.launch.processes.process import STOP_SIGNALS
 
 
 class Interrupted(KeyboardInterrupt):
+    """A stop signal, raised once it is safe to stop. Its number gives the exit status."""
+
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name)
         self.number = number
 
 
 class Interrupts:
-    """Puts the caller's handlers back on exit."""
+    """Notes stop signals, for the caller to act on at a safe point. It puts the old handlers back on exit."""
 
     def __init__(self) -> None:
         self.received: int | None = None
@@ -26,8 +28,9 @@ class Interrupts:
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
             for number in STOP_SIGNALS:
-                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # keep nohup's word
-                    self._previous[number] = signal.signal(number, self._handle)
+                if number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN:
+                    continue  # under nohup, the user wants the run to go on when the terminal closes
+                self._previous[number] = signal.signal(number, self._handle)
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -5,15 +5,17 @@ import logging
 import time
 from typing import Any
 
-from a3c.storage.files import write_atomically
 from a3c.launch.runs.run_directory import RunDirectory
 from a3c.learner.metrics import MetricsLine
+from a3c.storage.files import write_atomically
 
 log = logging.getLogger(__name__)
 EVENT_SECONDS = 10  # TensorBoard itself looks no more often
 
 
 class Recorder:
+    """Writes metrics and status as they come. A full disk gets a warning, and does not stop the run."""
+
     def __init__(self, directory: RunDirectory) -> None:
         self._directory = directory
         self._events = directory.path / f"events.out.tfevents.{time.time_ns()}"
@@ -24,9 +26,8 @@ class Recorder:
         """Drop the lines past the checkpoint that training goes on from, so that a curve stays one line."""
         self._unwritten.append((time.time(), steps))
         if self._directory.metrics.exists():
-            kept = [
-                _line(metrics) for metrics in self._directory.read_metrics() if 0 < steps >= metrics["steps"]
-            ]
+            lines = self._directory.read_metrics() if steps else []
+            kept = [_line(metrics) for metrics in lines if metrics["steps"] <= steps]
             try:
                 write_atomically(self._directory.metrics, b"".join(kept))
             except OSError as error:
@@ -56,9 +57,9 @@ class Recorder:
         from tensorboard.compat.proto.event_pb2 import Event, SessionLog  # slow, so not at start-up
         from tensorboard.summary.writer.record_writer import RecordWriter
 
-        events = (
-            [] if self._events.exists() else [Event(wall_time=unwritten[0][0], file_version="brain.Event:2")]
-        )
+        events = []
+        if not self._events.exists():
+            events.append(Event(wall_time=unwritten[0][0], file_version="brain.Event:2"))
         for at, entry in unwritten:
             if isinstance(entry, int):  # this record makes TensorBoard forget what it holds from that step on
                 events.append(

@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import Any
 
 import a3c
-from a3c.storage.archive import CheckpointArchive
-from a3c.storage.checkpoint import Checkpoint
-from a3c.storage.files import write_atomically
 from a3c.config.settings import Config
 from a3c.errors import UsageError
 from a3c.launch.runs import config_file
+from a3c.storage.archive import CheckpointArchive
+from a3c.storage.checkpoint import Checkpoint
+from a3c.storage.files import write_atomically
 from a3c.transport.tokens import KEY_BYTES, Token
 
 FORMAT = 1
@@ -29,6 +29,8 @@ PACKAGES = ("numpy", "gymnasium", "torch", "pyzmq", "msgspec", "safetensors", "a
 
 
 class RunDirectory:
+    """Knows where each of a run's files is, and locks the folder for the one run that is live in it."""
+
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path).expanduser()
         self.archive = CheckpointArchive(self.path)
@@ -132,8 +134,10 @@ class RunDirectory:
         return int(self.address.read_text().rpartition(":")[2]) if self.address.exists() else 0
 
     def read_metrics(self) -> list[dict[str, Any]]:
+        if not self.metrics.exists():
+            return []
         lines = []
-        for line in self.metrics.read_bytes().splitlines() if self.metrics.exists() else ():
+        for line in self.metrics.read_bytes().splitlines():
             with contextlib.suppress(ValueError):  # a kill or a full disk can tear a line
                 lines.append(json.loads(line))
         return lines

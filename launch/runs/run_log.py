@@ -11,7 +11,11 @@ REMEMBERED = 1000
 
 
 class RunLog(logging.Handler):
-    """A repeated warning shows at its 1st, 2nd, 4th, ... time and once a minute; its traceback once."""
+    """Takes a3c's log for as long as it is entered.
+
+    So that a failing env cannot flood it, a repeated warning shows at its 1st, 2nd, 4th, ... time and once a
+    minute, and its traceback only once.
+    """
 
     def __init__(self, *, quiet: bool = False) -> None:
         super().__init__()
@@ -66,4 +70,4 @@ class RunLog(logging.Handler):
         self._seen[text] = times, now if show else shown_at
         if len(self._seen) > REMEMBERED:
             self._seen.popitem(last=False)
-        return times * show
+        return times if show else 0

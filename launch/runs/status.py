@@ -17,7 +17,7 @@ Status = dict[str, Any]
 
 
 class StatusBoard:
-    """Rates and shares are differences over the last few reports."""
+    """Builds the content of status.json. Rates and shares are differences over the last few reports."""
 
     def __init__(self) -> None:
         self._history: deque[dict[str, list[Health]]] = deque(maxlen=5)

@@ -12,7 +12,7 @@ from a3c.errors import RunFailed, UsageError
 from a3c.launch.processes import process
 from a3c.launch.processes.env_process import EnvProcess, new_vitals, stop_all
 from a3c.launch.processes.process import LauncherPipe
-from a3c.launch.runs.display import figure
+from a3c.launch.runs.figures import figure
 from a3c.storage.archive import CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint
 from a3c.workers.acting.evaluator import EpisodeResult, EvaluationSpec, play

@@ -19,6 +19,8 @@ MAX_SETTINGS_IN_A_LABEL = 4
 
 @dataclass(frozen=True)
 class Band:
+    """The curves of runs that differ only in their seed, at the same points."""
+
     label: str
     x: Array
     ys: Array  # a row per run
@@ -51,7 +53,9 @@ def draw(bands: Sequence[Band], metric: str, against: str, path: Path) -> None:
         figure = import_extra("matplotlib.figure", "plot").Figure(figsize=(7, 4), layout="constrained")
         axes = figure.subplots()
         for band in bands:
-            label = band.label + f" ({len(band.ys)} runs, min to max)" * (len(band.ys) > 1)
+            label = band.label
+            if len(band.ys) > 1:
+                label += f" ({len(band.ys)} runs, min to max)"
             [line] = axes.plot(
                 band.x, band.ys.mean(axis=0), label=label, marker="." if len(band.x) < 3 else ""
             )
@@ -91,15 +95,15 @@ def _labels(groups: list[dict[str, Any]]) -> list[str]:
     names = sorted(
         {name for group in groups for name in group}, key=lambda name: (name not in ("env", "algo"), name)
     )
-    differing = [name for name in names if len({repr(group.get(name)) for group in groups}) > 1] or [
-        "env",
-        "algo",
-    ]
+    differing = [name for name in names if _distinct(groups, [name]) > 1]
+    if not differing:
+        differing = ["env", "algo"]
     if len(differing) > MAX_SETTINGS_IN_A_LABEL or "algo" in differing:
         # An algorithm brings its own defaults, so name only as many settings as tell the groups apart.
         needed: list[str] = []
         for name in differing:
-            needed += [name] * (_distinct(groups, [*needed, name]) > _distinct(groups, needed))
+            if _distinct(groups, [*needed, name]) > _distinct(groups, needed):
+                needed.append(name)
         differing = needed or differing
     return [", ".join(f"{name}={group.get(name)}" for name in differing) for group in groups]
 

@@ -51,7 +51,9 @@ def evaluate_saved(
 
 
 def which(source: Path, path: Path) -> str:
-    return "as named" if path == source.expanduser() else "best" if path.stem == "best" else "latest"
+    if path == source.expanduser():
+        return "as named"
+    return "best" if path.stem == "best" else "latest"
 
 
 def _check_video(path: Path, workers: int) -> None:

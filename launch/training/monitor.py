@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from a3c.errors import RunFailed
-from a3c.launch.runs.display import duration, figure
+from a3c.launch.runs.figures import duration, figure
 from a3c.launch.runs.recorder import Recorder
 from a3c.launch.runs.run_directory import RunDirectory
 from a3c.launch.runs.run_log import RunLog
@@ -33,6 +33,8 @@ ENDINGS = {
 
 
 class Monitor:
+    """Turns each of the learner's events into what the user sees, and into what the run directory keeps."""
+
     def __init__(
         self,
         setup: EnvSetup,
@@ -72,7 +74,9 @@ class Monitor:
     def conclude(self, *, failed: bool) -> None:
         if not self.started:
             return
-        state = "failed" if failed else "finished" if self.outcome not in (None, "stopped") else "stopped"
+        state = "stopped" if self.outcome in (None, "stopped") else "finished"
+        if failed:
+            state = "failed"
         if self.evaluator.unreported:
             metrics = self.metrics | self.evaluator.unreported
             self._recorder.add(metrics, self._board.note(metrics=metrics))
@@ -83,25 +87,17 @@ class Monitor:
         metrics, path = self.metrics, shlex.quote(str(self._directory.path))
         if not (self.outcome and metrics):
             return
+        steps, seconds, score = metrics["steps"], duration(metrics["seconds"]), figure(metrics["return_mean"])
+        ending = ENDINGS[self.outcome]
         log.info(
-            "The run %s at step %s, after %s, with a mean return of %s.",
-            *(
-                ENDINGS[self.outcome],
-                f"{metrics['steps']:,}",
-                duration(metrics["seconds"]),
-                figure(metrics["return_mean"]),
-            ),
+            "The run %s at step %s, after %s, with a mean return of %s.", ending, f"{steps:,}", seconds, score
         )
         log.info("Saved %s", self._directory.archive.newest_first()[0])
-        more = (
-            ""
-            if self.outcome == "stopped"
-            else f" --steps {2 * metrics['steps']}"
-            if self.outcome == "steps"
-            else None
-        )
         commands = [f"eval {path}", f"plot {path} -o curve.png", f"export {path} -o policy.onnx"]
-        commands += [] if more is None else [f"resume {path}{more}"]
+        if self.outcome == "stopped":
+            commands.append(f"resume {path}")
+        elif self.outcome == "steps":
+            commands.append(f"resume {path} --steps {2 * steps}")
         log.info("Next:\n%s", "\n".join(f"  {program()} {command}" for command in commands))
 
     def _start(self, started: events.Started) -> None:

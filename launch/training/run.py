@@ -92,7 +92,9 @@ def _supervise(
 
 def _fill_unset(config: Config) -> Config:
     """Fix what was left to the machine or to chance, so that it is recorded."""
-    workers = (1 if config.serial else linux.cores()) if config.workers is None else config.workers
+    workers = config.workers
+    if workers is None:
+        workers = 1 if config.serial else linux.cores()
     seed = secrets.randbelow(10**6) if config.seed is None else config.seed
     return dataclasses.replace(config, workers=workers, seed=seed)
 

@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import functools
 import zlib
@@ -5,13 +6,18 @@ import zlib
 import msgspec
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from a3c.data.observations import ObservationBuffer
 from a3c.data.rollout import Episode, Rollout
+from a3c.data.spaces import Spaces
 from a3c.errors import ProtocolError
+from a3c.learner.rules.impala import Impala
 from a3c.transport import protocol
 from support.parts import collect
+from support.tasks import box
 
 generated = settings(derandomize=True, deadline=None, max_examples=600)
 scalars = st.one_of(
@@ -121,6 +127,8 @@ def test_another_version_is_named():
     [
         ("rewards", lambda x: x * np.nan, "not finite"),
         ("log_probs", lambda x: x[1:], "log_probs is"),
+        ("columns", lambda x: {"env": x["env"][1:]}, "the label 'env'"),
+        ("columns", lambda x: dict.fromkeys("abcdefghi", x["env"]), "more than 8 labels"),
         ("valid", lambda x: x.astype(np.int8), "valid is"),
         ("actions", lambda x: x + 3, "outside its space"),
         ("truncated", lambda x: x & False, r"\[0, "),
@@ -144,6 +152,44 @@ def test_split_undoes_join():
     assert protocol.encode(protocol.Delivery(0, 0, 0, 0, again, [], 0)) == protocol.encode(
         protocol.Delivery(0, 0, 0, 0, rollout, [], 0)
     )
+
+
+def test_a_rollout_may_be_shorter_than_the_runs_but_not_longer():
+    spaces, [delivery, *_] = samples()
+    delivery.rollout.check(spaces, 7, 0)
+    with pytest.raises(ProtocolError, match="up to 5 steps"):
+        delivery.rollout.check(spaces, 5, 0)
+
+
+@pytest.mark.parametrize("recurrent", ["none", "lstm"])
+def test_a_short_rollout_teaches_the_same_beside_a_long_one(recurrent):
+    config, policy, short = collect("support.tasks:Everything", rollout=3, recurrent=recurrent)
+    long = collect("support.tasks:Everything", rollout=8, recurrent=recurrent)[2]
+    joined = Rollout.join([short, dataclasses.replace(long, columns={"task": np.array([5, 6])})])
+    joined.check(policy.spaces, 8, policy.network.state_size)
+    np.testing.assert_equal(joined.columns, {"env": [0, 1, -1, -1], "task": [-1, -1, 5, 6]})
+    rule = Impala(config, policy, None)
+    apart = sum(rule.gradient(part)[0] * part.steps for part in (short, long))
+    np.testing.assert_allclose(rule.gradient(joined)[0] * joined.steps, apart, rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "usable"),
+    [("float32", 1e18, True), ("float32", 1e30, False), ("float64", 1e30, True), ("float64", 1e100, False),
+     ("float16", 6e4, True), ("float16", np.inf, False), ("float64", np.nan, False)],
+)  # fmt: skip
+def test_actor_and_learner_agree_on_which_observations_are_usable(dtype, value, usable):
+    spaces = Spaces.of(box(4, dtype=dtype), Discrete(2))
+    buffer = ObservationBuffer(spaces, 2)
+    buffer.write(1, np.array([0, value, 0, 0]), {})
+    assert buffer.unusable() == ([] if usable else [1])
+    rollout = dataclasses.replace(
+        collect("CartPole-v1", rollout=3)[2],
+        observations={"observation": np.stack([buffer.arrays["observation"]] * 4)},
+        final_observations=spaces.allocate(0),
+    )
+    with contextlib.nullcontext() if usable else pytest.raises(ProtocolError, match="not finite"):
+        rollout.check(spaces, 3, 0)
 
 
 def test_pong_crosses_the_network_in_under_two_kilobytes_a_step():

@@ -302,6 +302,31 @@ def test_a_host_follows_env_settings_that_a_resume_changed(start):
     assert worker.wait() == 0 and metrics()[-1]["length_mean"] == 2 and address().startswith("127.0.0.1:")
 
 
+def test_a_host_takes_new_timeouts_with_its_simulators_still_up(start):
+    learner = start(*LEARNER, *GENTLE)
+    worker = start("worker", "--connect", "./run", *FRAGILE, "--workers", 1)
+    goes_on()
+    learner.process.terminate()
+    learner.wait()
+    built = Path("built").read_text()
+    start("resume", "run", "--env-timeout", 3, "--lr", 1e-4)
+    worker.says("Joined", times=2)
+    assert Path("built").read_text() == built
+    Path("hang").touch()
+    worker.says("hung for 3 s")
+
+
+def test_a_host_follows_a_new_run_with_other_rollouts(start):
+    learner = start(*LEARNER, *GENTLE)
+    worker = start("worker", "--connect", "./run", *FRAGILE, "--workers", 1)
+    goes_on()
+    learner.process.terminate()
+    learner.wait()
+    Path("run").rename("old")
+    run(*LEARNER, *GENTLE, "--rollout", 4, "--hidden", 8, "--steps", 64)
+    assert worker.wait() == 0 and metrics()[-1]["bad_messages"] == 0
+
+
 def test_a_synchronous_run_takes_in_a_late_host_at_lag_zero(start):
     start(*LEARNER, *GENTLE, "--algo", "support.rules:Slow", "--sync", "--workers", 1, "--rollout", 4)
     goes_on()

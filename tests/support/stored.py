@@ -1,4 +1,6 @@
-"""The envs and the rule of the runs in tests/stored. A change here would outdate those runs."""
+"""The envs and the algorithms of the runs in tests/stored. A change here would outdate those runs."""
+
+from dataclasses import dataclass
 
 import gymnasium as gym
 import numpy as np
@@ -80,3 +82,21 @@ class Reinforce(a3c.Rule):
 
     def idle(self):
         self.idled = True
+
+
+@dataclass
+class Settings:
+    sharpness: float = a3c.setting(1.0, "multiplies the advantages", positive=True)
+    gae_lambda: float = 0.9
+
+
+class Sharpened(a3c.Rule):
+    def update(self, batch, lr):
+        evaluated = a3c.replay(self.policy, batch, self.config)
+        advantages = a3c.returns.gae(*evaluated.transitions, lam=self.settings.gae_lambda).ravel()
+        weights = -advantages * evaluated.valid / batch.steps
+        gradient = evaluated.evaluation.backward(log_probs=self.settings.sharpness * weights, values=weights)
+        return self.optimizer.delta(gradient, lr, self.config.max_grad_norm), vars(self.settings)
+
+
+DECLARED = a3c.Algorithm(rule=Sharpened, settings=Settings, defaults={"lr": 1e-2})

@@ -1,0 +1,1 @@
+"""What a run shows and leaves behind: its directory, log, curves and status."""

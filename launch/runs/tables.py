@@ -1,0 +1,82 @@
+"""The live view of a run, and the text of `a3c status`."""
+
+import contextlib
+import io
+from collections.abc import Callable, Iterator
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.table import Column, Table
+from rich.text import Text
+
+from a3c.launch.runs.figures import duration, figure, step_count
+from a3c.launch.runs.status import ACTIVITIES, Status, bottleneck
+
+BAR_WIDTH = 30
+WORKER_COLUMNS = ("steps/s", "lag", "drops", "restarts", "lost", "sim", "infer", "learn", "wait")
+
+
+@contextlib.contextmanager
+def live_view() -> Iterator[Callable[[Status], None]]:
+    with Live(Text("waiting for the first steps"), auto_refresh=False) as view:
+
+        def show(status: Status) -> None:
+            with contextlib.suppress(OSError):  # the terminal has gone, but the run must still be saved
+                view.update(_progress_panel(status), refresh=True)
+
+        yield show
+
+
+def status_text(status: Status) -> str:
+    state = f"state: {status['state']}"
+    if status.get("address"):
+        state += f", listening on {status['address']}"
+    if not status["metrics"]:
+        return f"{state}\nno steps yet"
+    text = io.StringIO()
+    # Hosts choose their own names, and rich would read a name with brackets or colons as markup.
+    console = Console(file=text, width=200, color_system=None, markup=False, emoji=False)
+    console.print(_progress_panel(status), f"bottleneck: {bottleneck(status)}\n", _worker_table(status))
+    errors = [
+        f"last error of {host['name']} worker {worker['index']}: {worker['last_error']}"
+        for host in status["hosts"]
+        for worker in host["workers"]
+        if worker["last_error"]
+    ]
+    return "\n".join([state, *(line.rstrip() for line in text.getvalue().splitlines()), *errors])
+
+
+def _progress_panel(status: Status) -> Group:
+    m = status["metrics"]
+    filled = round(BAR_WIDTH * m["progress"])
+    left = duration(m["seconds"] * (1 / m["progress"] - 1)) if m["progress"] else "-"
+    bar = "█" * filled + "░" * (BAR_WIDTH - filled)
+    bar += f" {m['progress']:4.0%}  {duration(m['seconds'])} elapsed, {left} left"
+    # The values have a least width, so that the columns do not jump as they change.
+    grid = Table.grid(
+        *(Column(min_width=width, no_wrap=True) for width in (8, 16, 8, 16, 8, 0)), padding=(0, 1)
+    )
+    score, speed, rate = figure(m["return_mean"]), figure(m["steps_per_s"]), f"{m['learning_rate']:.1e}"
+    episodes, workers = f"{m['episodes']:,}", str(m["workers"])
+    grid.add_row("return", score, "steps", step_count(status), "steps/s", speed)
+    grid.add_row("entropy", figure(m["entropy"]), "episodes", episodes, "workers", workers)
+    grid.add_row("loss", figure(m["total_loss"]), "lr", rate, "lag", figure(m["lag_mean"]))
+    shares = "  ".join(f"{name} {status['time_shares'][name]:.0%}" for name in ACTIVITIES)
+    shares += f"  | learner {m['learner_busy']:.0%}"
+    return Group(Text(bar, no_wrap=True), grid, Text(shares, no_wrap=True))
+
+
+def _worker_table(status: Status) -> Table:
+    columns = (Column(name, justify="right") for name in WORKER_COLUMNS)
+    table = Table("host / worker", *columns, box=None, pad_edge=False)
+    for host in status["hosts"]:
+        table.add_row(host["name"], *_cells(host))
+        for worker in host["workers"]:
+            table.add_row(f"  {worker['index']}", *_cells(worker))
+    return table
+
+
+def _cells(part: Status) -> list[str]:
+    rates = [figure(part[name]) for name in ("steps_per_s", "lag")]
+    counts = [str(part[name]) for name in ("drops", "restarts", "lost_episodes")]
+    return [*rates, *counts, *(f"{part['time_shares'][name]:.0%}" for name in ACTIVITIES)]
