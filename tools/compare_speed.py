@@ -1,16 +1,20 @@
 """Compares steps per second, start-up and memory between a base commit and the working tree.
 
-The two take turns, and each figure is the median of the ratios within pairs. Run nothing else meanwhile.
+A shared machine's speed drifts within seconds. So for steps per second both runs stay up, and take short
+turns while the other is suspended. Start-up is timed in alternated launches. Run nothing else meanwhile.
 """
 
 import argparse
+import contextlib
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
 from trees import ROOT, installed
 
 sys.path.append(str(ROOT / "benchmarks"))
@@ -25,62 +29,103 @@ WORKLOADS = {
 CASES = {
     f"{algo}-{name}": f"--algo {algo} {flags}" for name, flags in WORKLOADS.items() for algo in ALGORITHMS
 }
-WARM_UP_SECONDS = 1
+WARM_UP_SECONDS, TURN_SECONDS = 2, 0.25
+Variables = dict[str, str]
 
 
-def measure(flags: str, variables: dict[str, str], seed: int, seconds: float) -> dict[str, float]:
-    """Steps are counted inside the env. Start-up runs from the launch to the first step."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        command = [sys.executable, "-m", "a3c", "train", *flags.split(), "--steps", "1G", "--seed", str(seed)]
+class Training:
+    """A run that has taken its first step. Steps are counted inside the env."""
+
+    def __init__(self, process: subprocess.Popen[bytes], folder: Path) -> None:
+        self.pid, self._folder = process.pid, folder
         began = time.monotonic()
-        process = subprocess.Popen(
-            command,
-            env=variables | {"METER_DIR": name},
-            cwd=folder,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        while not read_steps(folder):
+            if process.poll() is not None:
+                raise SystemExit(f"{process.args} ended with status {process.returncode}")
+            time.sleep(0.005)
+        self.start_up = time.monotonic() - began
+
+    def suspend(self) -> None:
+        self._processes = [root := psutil.Process(self.pid), *root.children(recursive=True)]
+        for process in self._processes:
+            process.suspend()
+
+    def resume(self) -> None:
+        for process in self._processes:
+            process.resume()
+
+    def take_turn(self) -> float:
+        """Returns its steps per second."""
+        self.resume()
+        before, since = read_steps(self._folder), time.monotonic()
+        time.sleep(TURN_SECONDS)
+        rate = (read_steps(self._folder) - before) / (time.monotonic() - since)
+        self.suspend()
+        return rate
+
+
+@contextlib.contextmanager
+def training(flags: str, variables: Variables) -> Iterator[Training]:
+    command = [sys.executable, "-m", "a3c", "train", *flags.split(), "--steps", "1G", "--seed", "0"]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "start_new_session": True}
+    with tempfile.TemporaryDirectory() as folder:
+        process = subprocess.Popen(command, env=variables | {"METER_DIR": folder}, cwd=folder, **quiet)
         try:
-            while not read_steps(folder):
-                if process.poll() is not None:
-                    raise SystemExit(f"{' '.join(command)} ended with status {process.returncode}")
-                time.sleep(0.005)
-            start_up = time.monotonic() - began
-            time.sleep(WARM_UP_SECONDS)
-            before, since = read_steps(folder), time.monotonic()
-            time.sleep(seconds)
-            rate = (read_steps(folder) - before) / (time.monotonic() - since)
-            return {"steps/s": rate, "start-up ms": 1000 * start_up, "MB": tree_pss_mb(process.pid)}
+            yield Training(process, Path(folder))
         finally:
             stop(process)
+
+
+def compare_start_up(flags: str, trees: list[Variables], pairs: int) -> str:
+    milliseconds: list[list[float]] = [[], []]
+    for side in alternated(pairs):
+        with training(flags, trees[side]) as run:
+            milliseconds[side].append(1000 * run.start_up)
+    return summary("start-up, ms", *milliseconds)
+
+
+def compare_running(flags: str, trees: list[Variables], pairs: int) -> list[str]:
+    rates: list[list[float]] = [[], []]
+    with contextlib.ExitStack() as stack:
+        runs = []
+        for variables in trees:
+            runs.append(run := stack.enter_context(training(flags, variables)))
+            time.sleep(WARM_UP_SECONDS)
+            run.suspend()
+            stack.callback(run.resume)
+        for side in alternated(pairs):
+            rates[side].append(runs[side].take_turn())
+        base, tree = (tree_pss_mb(run.pid) for run in runs)
+    return [summary("steps/s", *rates), f"memory, MB: {base:.1f} -> {tree:.1f}, ratio {tree / base:.3f}"]
+
+
+def alternated(pairs: int) -> list[int]:
+    """0 for the base and 1 for the tree. Each goes first in every other pair."""
+    return [side for pair in range(pairs) for side in (pair % 2, 1 - pair % 2)]
+
+
+def summary(name: str, base: list[float], tree: list[float]) -> str:
+    """The medians, and the median of the ratios within pairs."""
+    ratios = [after / before for before, after in zip(base, tree, strict=True)]
+    low, ratio, high = statistics.quantiles(ratios)
+    medians = f"{statistics.median(base):,.0f} -> {statistics.median(tree):,.0f}"
+    return f"{name}: {medians}, ratio {ratio:.3f} (quartiles {low:.2f} and {high:.2f})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("base", help="a commit")
     parser.add_argument("cases", nargs="*", help=f"all by default, or some of {', '.join(CASES)}")
-    parser.add_argument("--pairs", type=int, default=9)
-    parser.add_argument("--seconds", type=float, default=3)
+    parser.add_argument("--launches", type=int, default=15, help="of each side, per case")
+    parser.add_argument("--turns", type=int, default=60, help="of each side, per case")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - CASES.keys():
         parser.error(f"no such case: {', '.join(unknown)}")
     with installed(arguments.base) as base, installed(None) as tree:
         for case in arguments.cases or CASES:
-            old, new = [], []
-            for seed in range(arguments.pairs):
-                turns = [(old, base), (new, tree)]
-                for results, variables in turns if seed % 2 else reversed(turns):
-                    results.append(measure(CASES[case], variables, seed, arguments.seconds))
-            print(case, *(summary(name, old, new) for name in old[0]), sep="\n  ", flush=True)
-
-
-def summary(name: str, old: list[dict[str, float]], new: list[dict[str, float]]) -> str:
-    ratios = [after[name] / before[name] for before, after in zip(old, new, strict=True)]
-    base, tree = (statistics.median(result[name] for result in results) for results in (old, new))
-    spread = f"pairs from {min(ratios):.2f} to {max(ratios):.2f}"
-    return f"{name}: {base:,.0f} -> {tree:,.0f}, ratio {statistics.median(ratios):.3f} ({spread})"
+            lines = compare_running(CASES[case], [base, tree], arguments.turns)
+            lines.append(compare_start_up(CASES[case], [base, tree], arguments.launches))
+            print(case, *lines, sep="\n  ", flush=True)
 
 
 if __name__ == "__main__":

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from a3c.algorithms import Algorithm
 from a3c.algorithms.shared import ActorCriticSettings
-from a3c.config.fields import setting
+from a3c.config.fields import setting, settings_group
 
 
-@dataclass(frozen=True, kw_only=True)
+@settings_group
 class SurrogateSettings:
     """PPO's objective, and when its entropy counts as collapsed."""
 

@@ -1,16 +1,15 @@
 """The settings that every algorithm has. Each group's docstring is its heading in `--help`."""
 
-from dataclasses import dataclass
 from typing import Any
 
-from a3c.config.fields import setting
+from a3c.config.fields import setting, settings_group
 from a3c.config.parsers import address, keywords, name, seconds, texts
 
 NETWORKS = ("auto", "mlp", "linear", "cnn", "cnn-small", "cnn-fast", "resnet")
 
 
 # fmt: off
-@dataclass(frozen=True, kw_only=True)
+@settings_group
 class EnvSettings:
     """The environment to train on."""
 
@@ -23,7 +22,7 @@ class EnvSettings:
     life_loss: bool = setting(False, "in training, a drop in info['lives'] ends the return")
 
 
-@dataclass(frozen=True, kw_only=True)
+@settings_group
 class RunSettings:
     """What runs, for how long, and what it records."""
 
@@ -45,7 +44,7 @@ class RunSettings:
     final_eval: bool = setting(False, "print an evaluation when training ends")
 
 
-@dataclass(frozen=True, kw_only=True)
+@settings_group
 class WorkerSettings:
     """The processes that step envs."""
 
@@ -59,7 +58,7 @@ class WorkerSettings:
     max_lag: int | None = setting(None, "drop rollouts older than this many updates", low=0)
 
 
-@dataclass(frozen=True, kw_only=True)
+@settings_group
 class TimeoutSettings:
     """How long to wait before something counts as failed."""
 
@@ -71,7 +70,7 @@ class TimeoutSettings:
     patience: float = setting(30.0, "give up when every worker fails for this long", parse=seconds, low=0)
 
 
-@dataclass(frozen=True, kw_only=True)
+@settings_group
 class NetworkSettings:
     """The policy's network."""
 
@@ -89,7 +88,7 @@ class NetworkSettings:
     normalize_rewards: bool = setting(True, "by the return's running deviation", fixed=True)
 
 
-@dataclass(frozen=True, kw_only=True)
+@settings_group
 class LearningSettings:
     """Learning, under any algorithm."""
 
@@ -107,7 +106,7 @@ class LearningSettings:
 # fmt: on
 
 
-@dataclass(frozen=True, kw_only=True)
+@settings_group
 class CommonSettings(
     LearningSettings, NetworkSettings, TimeoutSettings, WorkerSettings, RunSettings, EnvSettings
 ):

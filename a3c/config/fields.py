@@ -85,6 +85,12 @@ def setting(default: T, help: str, **options: Any) -> T:
     return dataclasses.field(default=default, metadata=metadata)
 
 
+@typing.dataclass_transform(frozen_default=True, kw_only_default=True)
+def settings_group(cls: type[T]) -> type[T]:
+    """A dataclass that is only inherited from. It gets no methods, since making them slows every start."""
+    return dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)(cls)
+
+
 @functools.cache
 def settings_of(group: type) -> dict[str, Setting]:
     """The settings of a dataclass, inherited ones included."""

@@ -199,10 +199,10 @@ def decode(frames: Sequence[bytes]) -> Message:
         raise ProtocolError(f"a message is two frames, with a header of at most {MAX_HEADER_BYTES} bytes")
     payload = _Payload(frames[1])
     try:
-        version, body = msgspec.msgpack.decode(frames[0], type=tuple[int, msgspec.Raw])
-        if version != VERSION:
-            raise VersionMismatch(version)
-        message: Message = msgspec.msgpack.decode(body, type=Message, dec_hook=payload.next_array)
+        envelope = msgspec.msgpack.decode(frames[0], type=_Envelope)
+        if envelope.version != VERSION:
+            raise VersionMismatch(envelope.version)
+        message = msgspec.msgpack.decode(frames[0], type=_Header, dec_hook=payload.next_array).message
     except VersionMismatch:
         raise
     except (msgspec.MsgspecError, ValueError, TypeError, OverflowError, RecursionError, zlib.error) as error:
@@ -218,6 +218,29 @@ def decode(frames: Sequence[bytes]) -> Message:
     return message
 
 
+class _Envelope(Struct, array_like=True, forbid_unknown_fields=True):
+    """A header, with its message still undecoded, since another version's may have any form."""
+
+    version: int
+    message: msgspec.Raw
+
+
+class _Header(Struct, array_like=True):
+    """A header of our own version. msgspec analyses a class once, but a bare union at every call."""
+
+    version: int
+    message: Message
+
+
+class _ArrayHeader(Struct, array_like=True, forbid_unknown_fields=True):
+    """What a header says of one array."""
+
+    dtype: str
+    shape: list[int]
+    length: int
+    deflated: bool
+
+
 class _Payload:
     """Reads a message's arrays from its second frame, in the order in which the header describes them."""
 
@@ -226,7 +249,7 @@ class _Payload:
         self._room = MAX_PAYLOAD_BYTES
 
     def next_array(self, _: type, description: Any) -> Array:
-        dtype, shape, length, deflated = msgspec.convert(description, tuple[str, list[int], int, bool])
+        dtype, shape, length, deflated = msgspec.structs.astuple(msgspec.convert(description, _ArrayHeader))
         if dtype not in WIRE_DTYPES or len(shape) > 8 or min([length, *shape]) < 0:
             raise ValueError("an array has an unknown type or an impossible shape")
         size = math.prod(shape) * int(dtype[2:])

@@ -26,7 +26,12 @@ AnyChild = TypeVar("AnyChild", bound="ChildProcess")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 POLL_SECONDS = 0.05
 MAX_EVENTS_AT_ONCE = 100  # so that one talkative child cannot keep the launcher from the others
-PRELOADED = ["a3c.launch.training.probe", "gymnasium.wrappers", "numpy.random"]
+PRELOADED = [
+    "a3c.launch.processes.entry_points",
+    "a3c.launch.training.probe",
+    "gymnasium.wrappers",
+    "numpy.random",
+]
 TORCH_MODULES = ["a3c.networks.torch_network"]
 # These are read only as an interpreter starts. With a thread per core in every actor, the maths libraries
 # would fight for the cores; and without a safe path, a clone's a3c/ folder would hide the installed package.

@@ -1,5 +1,7 @@
 """The collector: n steps of a worker's envs, with one forward pass per step for all of them."""
 
+from typing import Any
+
 import numpy as np
 
 from a3c.arrays import Array, Arrays
@@ -26,7 +28,7 @@ class Collector:
         self.policy, self.vitals = policy, vitals
         self._config, self._envs, self._rng = config, envs, NoisePool(rng)
         self._state: Array = np.zeros((envs.count, policy.network.state_size), np.float32)
-        self._running_return: Array = np.zeros(envs.count, np.float32)
+        self._running_return: Any = np.float32(0)
 
     def collect(self) -> Rollout:
         rollout = self._blank()
@@ -91,8 +93,13 @@ class Collector:
     def _fill_running_returns(self, rollout: Rollout) -> None:
         rewards = np.clip(rollout.rewards, -1, 1) if self._config.clip_rewards else rollout.rewards
         decays = np.float32(self._config.gamma) * ~rollout.ends
-        for total, reward, decay in zip(rollout.running_returns, rewards, decays, strict=True):
-            self._running_return = np.add(self._running_return, reward, out=total) * decay
+        if self._envs.count == 1:  # NumPy adds two scalars much faster than two arrays
+            rewards, decays = rewards[:, 0], decays[:, 0]
+        totals = []
+        for reward, decay in zip(rewards, decays, strict=True):
+            totals.append(self._running_return + reward)
+            self._running_return = totals[-1] * decay
+        rollout.running_returns[:] = np.reshape(totals, rollout.rewards.shape)
 
 
 def _fill_endings(rollout: Rollout, endings: list[list[Ending]]) -> None:

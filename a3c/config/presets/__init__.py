@@ -6,7 +6,7 @@ applies to that algorithm alone.
 
 import re
 import tomllib
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from a3c.config import parsers
@@ -14,8 +14,7 @@ from a3c.errors import unknown
 
 
 def names() -> list[str]:
-    files = (file.name for file in resources.files(__name__).iterdir())
-    return sorted(name.removesuffix(".toml") for name in files if name.endswith(".toml"))
+    return sorted(file.stem for file in Path(__file__).parent.glob("*.toml"))
 
 
 def choose(typed: str, env: str) -> str:
@@ -37,4 +36,4 @@ def settings(preset: str, algo: str) -> dict[str, Any]:
 
 
 def _read(preset: str) -> dict[str, Any]:
-    return tomllib.loads(resources.files(__name__).joinpath(f"{preset}.toml").read_text("utf-8"))
+    return tomllib.loads(Path(__file__).with_name(f"{preset}.toml").read_text("utf-8"))
