@@ -10,7 +10,7 @@ export RUN_WORKERS := $(value WORKERS)
 WORKER_FLAGS := $(if $(WORKERS),--workers "$$RUN_WORKERS")
 TRAIN_FLAGS := --env "$$RUN_ENV" $(if $(STEPS),--steps "$$RUN_STEPS") $(WORKER_FLAGS)
 
-.PHONY: install run-a3c run-impala run-ppo run-pong run-learner attach test test-system lint bench
+.PHONY: install run-a3c run-impala run-ppo run-pong run-learner attach test test-long test-system lint bench
 
 install: .venv/.dev
 
@@ -31,6 +31,9 @@ attach: .venv/.core
 
 test: .venv/.dev
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+test-long: .venv/.dev
+	$(BIN)/pytest -n 2 --dist worksteal -m long $(ARGS)
 
 test-system: .venv/.system
 	$(BIN)/pytest -m system tests/system $(ARGS)

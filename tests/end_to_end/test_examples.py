@@ -18,6 +18,7 @@ def importable(monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
 
 
+@pytest.mark.long
 def test_reinforce_learns():
     assert float(script("reinforce.py").split()[-1]) > 150
 
@@ -29,6 +30,7 @@ def test_the_deterministic_policy_gradient_finds_the_known_gain():
     assert learned == pytest.approx(known, abs=0.01) and min(map(abs, known)) > 0.1
 
 
+@pytest.mark.long
 def test_optuna_searches():
     assert "best: {'lr':" in script("optuna_search.py", 2)
 
@@ -49,6 +51,7 @@ def test_an_own_algorithm_learns_and_keeps_its_setting_across_a_resume(importabl
     assert finished.outcome == "target" and finished.metrics["elite_share"] == pytest.approx(0.4, abs=0.02)
 
 
+@pytest.mark.long
 def test_the_external_simulator_trains(importable):
     finished = a3c.train("external_simulator:Heater", workers=2, steps="200k", target_return=-25)
     assert finished.outcome == "target" and 15 < finished.metrics["info/celsius"] < 27

@@ -25,10 +25,12 @@ def solves(env, target, **settings):
 
 
 @pytest.mark.parametrize("algo", ["a3c", "impala", "ppo", "a2c", "trpo", "acktr"])
+@pytest.mark.long
 def test_every_algorithm_solves_cartpole(algo):
     assert a3c.train("CartPole-v1", algo=algo, workers=2, steps="2M", target_return=475).outcome == "target"
 
 
+@pytest.mark.long
 def test_ppo_reaches_minus_200_on_pendulum():
     assert a3c.train("Pendulum-v1", workers=2, steps="1M", target_return=-200).outcome == "target"
 
@@ -45,6 +47,7 @@ def test_ppo_reaches_minus_200_on_pendulum():
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
+@pytest.mark.long
 def test_small_tasks_are_solved_in_every_mode(algo, task, settings):
     finished = solves(task, 0.9, algo=algo, **settings)
     assert finished.evaluate(30)["return_mean"] > 0.8
@@ -54,6 +57,7 @@ def test_small_tasks_are_solved_in_every_mode(algo, task, settings):
 
 
 @pytest.mark.parametrize("algo", ["a3c", "ppo"])
+@pytest.mark.long
 def test_standardised_pixels_learn(algo):
     finished = solves(tasks.LargeImageAndVector, 0.9, algo=algo, network="cnn-fast")
     assert finished.evaluate(30)["return_mean"] > 0.8
@@ -68,12 +72,14 @@ def test_a_mask_can_be_an_observation_key():
     )
 
 
+@pytest.mark.long
 def test_recall_needs_memory():
     finished = a3c.train(tasks.Recall, algo="impala", workers=1, envs_per_worker=16, steps="30k")
     assert finished.evaluate(200)["return_mean"] < 0.7
 
 
 @pytest.mark.parametrize("kind", tasks.AWKWARD)
+@pytest.mark.long
 def test_the_optimum_of_an_awkward_space_is_found(kind):
     space, best = tasks.AWKWARD[kind]
     finished = a3c.train(
@@ -93,6 +99,7 @@ def test_the_optimum_of_an_awkward_space_is_found(kind):
 
 @pytest.mark.parametrize("algo", MODES)
 @pytest.mark.parametrize("pay", [1e4, 1e-3])
+@pytest.mark.long
 def test_defaults_learn_at_any_scale(algo, pay):
     finished = a3c.train(
         tasks.Scaled, algo=algo, workers=2, env_args={"offset": 1000, "pay": pay}, target_return=0.95 * pay
@@ -102,6 +109,7 @@ def test_defaults_learn_at_any_scale(algo, pay):
 
 
 @pytest.mark.parametrize("algo", MODES)
+@pytest.mark.long
 def test_truncation_bootstraps_so_the_value_nears_ten(algo):
     settings = {
         "gamma": 0.9,
@@ -122,6 +130,7 @@ def test_a_sigma_that_is_a_network_output_learns():
     solves(tasks.Mixed, 0.9, sigma="output")
 
 
+@pytest.mark.long
 def test_a_native_vector_env_learns():
     solves("CartPole-v1", 200, vector=True, algo="impala", envs_per_worker=32)
 

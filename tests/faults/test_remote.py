@@ -56,6 +56,7 @@ def hosts():
     return {host["name"]: host for host in status()["hosts"]}
 
 
+@pytest.mark.long
 def test_the_printed_command_joins_and_an_a3c_run_learns_from_remote_steps(start):
     learner = start("train", "--algo", "a3c", *FRAGILE, "--preset", "cartpole", "--env-arg", "pause=0.001",
                     "--workers", 1, "--listen", "127.0.0.1:0", "--steps", "3M", "--target-return", 475,
@@ -229,6 +230,7 @@ def test_workers_rejoin_a_resumed_learner_with_their_simulators_still_up(start):
     assert Path("built").read_text() == built
 
 
+@pytest.mark.long
 def test_one_run_reaches_its_target_through_every_fault(start):
     Path("brake").touch()  # the envs crawl until every fault has struck, so the target is not reached first
     settings = (

@@ -98,6 +98,7 @@ def test_a_non_finite_gradient_is_dropped_and_named_and_if_endless_ends_the_run(
         a3c.train("CartPole-v1", algo="support.rules:AlwaysNan")
 
 
+@pytest.mark.long
 def test_lock_free_updates_go_on_through_50_kills(start):
     command, killed = start("train", "--env", "CartPole-v1", "--algo", "a3c", "--workers", 5, *ENDLESS), {0}
     while len(killed) <= 50:
