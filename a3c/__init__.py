@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from a3c.policies.network_policy import LinearGaussianPolicy, LinearSoftmaxPolicy, NetworkPolicy
     from a3c.workers.envs.factory import EnvContext
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Adam", "Agent", "Algorithm", "Categorical", "Config", "EntropyCollapse", "EnvContext", "Evaluation",
     "Gaussian", "LinearGaussianPolicy", "LinearSoftmaxPolicy", "NetworkPolicy", "PPOConfig", "PPOTrainer",

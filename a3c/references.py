@@ -15,19 +15,27 @@ class ModuleMissing(UsageError):
     """The user's module, or one that it imports, is not installed here."""
 
 
-def import_module(name: str) -> ModuleType:
+def module_name(typed: str) -> str:
+    """As `import` takes it, from a name or a path. The current folder becomes importable."""
     # Last on the path, so that a file in the current folder cannot shadow an installed package.
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
-    name = name.removesuffix(".py").removeprefix("./").replace("/", ".")
+    name = typed.removesuffix(".py").removeprefix("./").replace("/", ".")
     if not name or name.startswith("."):
         raise UsageError(f"{name!r} is not a module name; name it as `import` would from the current folder")
+    return name
+
+
+def import_module(typed: str) -> ModuleType:
+    name = module_name(typed)
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         if error.name and name.startswith(error.name):
             installed = (found.name for found in pkgutil.iter_modules())
-            raise ModuleMissing(unknown("module", name, installed)) from error
+            raise ModuleMissing(
+                f"{unknown('module', name, installed)} (looked in {os.getcwd()}, too)"
+            ) from error
         raise ModuleMissing(f"module {name!r} cannot be imported: {error}") from error
 
 

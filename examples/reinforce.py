@@ -1,4 +1,4 @@
-"""REINFORCE with a baseline, written on the gradient oracle: python examples/reinforce.py"""
+"""REINFORCE with a baseline, written on the policy interface: python examples/reinforce.py"""
 
 import gymnasium as gym
 import numpy as np

@@ -11,6 +11,7 @@ import cloudpickle
 import gymnasium as gym
 
 from a3c.algorithms import Algorithm
+from a3c.config.lookup import forget_imported_modules
 from a3c.errors import UsageError
 from a3c.launch.processes import process
 from a3c.launch.runs.run_log import RunLog
@@ -69,6 +70,7 @@ def train(
     a stop signal it saves, and then raises `KeyboardInterrupt`.
     """
     settings = _as_settings(settings | {"env": env, "algo": algo, "workers": workers, "steps": steps})
+    forget_imported_modules()
     directory, file = (None if path is None else Path(path) for path in (run_dir, config))
     return _run(plan_start(settings, directory, file, resume=resume), env, callback, quiet)
 
@@ -82,7 +84,9 @@ def resume(
     **settings: Any,
 ) -> Run:
     """Go on from the latest checkpoint. An `env` that was defined in a script must be given again."""
-    return _run(plan_resume(Path(run_dir), _as_settings(settings | {"env": env})), env, callback, quiet)
+    settings = _as_settings(settings | {"env": env})
+    forget_imported_modules()
+    return _run(plan_resume(Path(run_dir), settings), env, callback, quiet)
 
 
 def load(path: Location, *, model: Code | None = None, seed: int | None = None) -> Agent:
@@ -124,11 +128,14 @@ def _as_settings(keywords: dict[str, Any]) -> dict[str, Any]:
 
 
 def _importable(what: str, code: Any) -> Any:
-    if callable(code) and not (code := _reference(code)):
+    if not callable(code):
+        return code
+    reference = _reference(code)
+    if reference is None:
         raise UsageError(
             f"{what} must be defined at the top of a module that can be imported, not in the script"
         )
-    return code
+    return reference
 
 
 def _algorithm_reference(algorithm: Algorithm) -> str:

@@ -1,7 +1,6 @@
 """What the learner tells the process that launched it."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from a3c.learner.intake.hosts import WorkerRecord
 from a3c.learner.metrics import MetricsLine
@@ -11,16 +10,14 @@ from a3c.transport.protocol import Health
 Outcome = Literal["steps", "time", "target", "stopped"]
 
 
-@dataclass(frozen=True)
-class Started:
+class Started(NamedTuple):
     """It is ready for rollouts, or for its first host."""
 
     steps: int | None  # of the checkpoint that it took, if there was one
     port: int | None
 
 
-@dataclass(frozen=True)
-class HostReport:
+class HostReport(NamedTuple):
     """One host's part of a `Report`."""
 
     name: str
@@ -28,23 +25,20 @@ class HostReport:
     health: list[Health]  # empty for the learner's own host, whose supervisor is the launcher
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(NamedTuple):
     """A line of metrics, and the state of every worker."""
 
     metrics: MetricsLine
     hosts: list[HostReport]
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(NamedTuple):
     """Weights to evaluate."""
 
     checkpoint: Checkpoint
 
 
-@dataclass(frozen=True)
-class Done:
+class Done(NamedTuple):
     """The last checkpoint is saved, and this is why the run ended."""
 
     outcome: Outcome

@@ -14,9 +14,7 @@ class Update(NamedTuple):
 
     delta: Array  # to add to the weights that actors use
     stats: Stats  # for the metrics
-    moments: (
-        Array  # of the steps that are new since the last update, to merge into the normaliser's statistics
-    )
+    moments: Array  # of the steps that are new since the last update, for the normaliser's statistics
 
 
 class LearnerState(NamedTuple):

@@ -13,6 +13,10 @@ from a3c.storage.checkpoint import Counters
 MetricsLine = dict[str, float | None]
 WINDOW = 100
 MAX_INFO_SERIES = 64
+RUN_KEYS = {
+    "steps", "seconds", "steps_per_s", "progress", "return_mean", "length_mean", "episodes", "dropped",
+    "learner_busy", "workers", "updates", "learning_rate", "bad_messages", "eval_return", "eval_steps",
+}  # fmt: skip
 ALWAYS_REPORTED = ("entropy", "policy_loss", "value_loss", "total_loss", "lag_mean")
 
 
@@ -43,6 +47,8 @@ class Metrics:
     def add_updates(self, sums: Stats, count: int = 1) -> None:
         """Each of the sums is over `count` updates."""
         for name, value in sums.items():
+            if name in RUN_KEYS:  # a rule's number must not pass for one of the run's
+                name = f"rule/{name}"
             self._sums[name] = self._sums.get(name, 0.0) + value
             self._counts[name] += count
 

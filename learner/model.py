@@ -10,7 +10,7 @@ from a3c.config.settings import Config
 from a3c.data.spaces import Spaces
 from a3c.errors import NonFinite, UsageError
 from a3c.learner.interface import Job, LearnerState, Update
-from a3c.learner.rules.adapter import build_learner
+from a3c.learner.rules.rule_learner import build_learner
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.policies.normalize import merge, plausible
 from a3c.storage.checkpoint import Checkpoint, Counters

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import zmq
 
+from a3c import references
 from a3c.config.settings import Config
 from a3c.data.spaces import Spaces
 from a3c.errors import RunFailed, printable
@@ -57,8 +58,11 @@ def open_learner(
 ) -> Iterator[LearnerLoop | None]:
     """Gives None if it was stopped, or ran out of time, before any worker showed it the spaces."""
     config, local, archive = spec.config, spec.local, spec.archive
-    _, saved = archive.latest(set_aside=True) or (None, None)
-    start, counters = saved or spec.initial, saved.counters if saved else Counters()
+    if ":" in config.algo:
+        references.find(config.algo)  # a plain import, so that what its module sets up holds in this process
+    latest = archive.latest(set_aside=True)
+    saved = latest[1] if latest else None
+    counters = saved.counters if saved else Counters()
     with closing(Server(context)) as server:
         if local:
             server.bind_local(local.endpoint)
@@ -76,7 +80,7 @@ def open_learner(
 
             choose_gpu()
         model = Model(config, spaces, local.shared if local else None, spec.ranks)
-        model.start(start, weights_only=not saved)
+        model.start(saved or spec.initial, weights_only=not saved)
         if not first:
             emit(events.Started(counters.steps if saved else None, port))
         published = local.published if local else None

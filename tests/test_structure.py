@@ -10,8 +10,8 @@ from pathlib import Path
 
 import a3c
 from a3c.algorithms import BUILT_IN
-from a3c.config.acting import acting_names
 from a3c.config.fields import settings_of
+from a3c.config.for_hosts import acting_names
 from support.commands import run
 
 ROOT = Path(__file__).parents[1]
@@ -81,7 +81,7 @@ def test_acting_reads_only_the_settings_that_a_remote_host_gets():
     local_only = {"serial", "workers"}  # and A3C's actor, which runs only on the learner's machine
     for path, node in nodes(ast.Attribute, ("workers", "a3c/policies", "a3c/networks", "launch/processes")):
         if ast.unparse(node.value).endswith("config") and node.attr in settings_of(a3c.Config):
-            allowed = node.attr in (*acting_names(), *local_only) or path.stem == "a3c_actor"
+            allowed = node.attr in (*acting_names(), *local_only) or path.stem == "a3c_update"
             assert allowed or (path.stem, node.attr) == ("network_policy", "device"), (path, node.attr)
 
 

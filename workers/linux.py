@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import fcntl
 import os
-import platform
 import signal
 import socket
 import struct
@@ -54,7 +53,7 @@ def keep_freed_memory() -> None:
 
 def request_time_slice(seconds: float) -> None:
     """A long slice is rarely interrupted; a short one gets a core soon after waking. Needs Linux 6.12."""
-    if available() and (number := SYS_SCHED_SETATTR.get(platform.machine())):
+    if available() and (number := SYS_SCHED_SETATTR.get(os.uname().machine)):
         attributes = struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.nice(0), 0, round(seconds * 1e9), 0, 0)
         ctypes.CDLL(None).syscall(number, 0, attributes, 0)
 

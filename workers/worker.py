@@ -14,7 +14,7 @@ from a3c.errors import UsageError
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.transport.shared_memory import PublishedWeights, SharedModel
 from a3c.workers import linux
-from a3c.workers.acting.a3c_actor import A3CActor
+from a3c.workers.acting.a3c_update import A3CActor
 from a3c.workers.acting.lone_env import collector_for
 from a3c.workers.acting.sending_actor import SendingActor
 from a3c.workers.envs.adapters import open_envs
@@ -34,7 +34,7 @@ class WorkerSpec:
     spaces: Spaces
     endpoint: str
     published: PublishedWeights
-    stream: int  # differs between hosts and between resumes, so that none repeats another's randomness
+    seed_offset: int  # differs between hosts and between resumes, so that none repeats another's randomness
     shared: SharedModel | None = None  # under A3C, on the learner's host
     remote: bool = False
 
@@ -46,7 +46,7 @@ def open_worker(
     setup, config = worker_spec.setup, worker_spec.setup.config
     vitals.enter(Phase.STARTING)
     rng = np.random.default_rng(
-        np.random.SeedSequence(config.seed, spawn_key=(index, restarts, worker_spec.stream))
+        np.random.SeedSequence(config.seed, spawn_key=(index, restarts, worker_spec.seed_offset))
     )
     policy = NetworkPolicy(config, worker_spec.spaces)
     seed_globals(rng)

@@ -1,7 +1,7 @@
 """The algorithms that `--algo` names. Each file declares one: its settings, its defaults and its rule.
 
 A declaration imports nothing heavy, so that a mistyped command fails at once. The updates themselves are in
-learner/rules/, except for A3C's, which its actors make in workers/acting/a3c_actor.py.
+learner/rules/, except for A3C's, which its actors make in workers/acting/a3c_update.py.
 """
 
 import dataclasses
@@ -30,6 +30,9 @@ RESERVED_NAMES = ("callback", "config", "extra_settings", "format", "head", "qui
 class NoSettings:
     """The settings of an algorithm that needs only the common ones."""
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"the algorithm has no setting {name!r}: give its a3c.Algorithm `settings=`")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Algorithm:
@@ -45,16 +48,22 @@ class Algorithm:
 
     def __post_init__(self) -> None:
         if not (isinstance(self.settings, type) and dataclasses.is_dataclass(self.settings)):
-            raise UsageError(f"an algorithm's settings must be a dataclass, not {self.settings!r}")
-        common, own = settings_of(CommonSettings), settings_of(self.settings)
+            raise UsageError(f"`settings` must be a class with @dataclass on it, not {self.settings!r}")
+        if any(isinstance(value, dataclasses.Field) for value in vars(self.settings).values()):
+            raise UsageError(f"{self.settings.__name__} needs a @dataclass of its own")
+        own = settings_of(self.settings)
         for name in own:
-            if name in common:
-                raise UsageError(f"every algorithm has the setting {name}; change its default in `defaults`")
-            if name in RESERVED_NAMES or name != name.lower():
-                raise UsageError(f"a setting cannot be named {name}; choose another name, in lower case")
+            _check_name(name)
+        known = settings_of(CommonSettings) | own
         for name in self.defaults:
-            if name not in common | own:
-                raise unknown("setting in `defaults`", name, common | own)
+            if name not in known:
+                raise UsageError(
+                    f"`defaults` is for common and declared settings: {unknown('one', name, known)}"
+                )
+        try:
+            read_values({name: known[name] for name in (*own, *self.defaults)}, self.defaults)
+        except UsageError as error:
+            raise UsageError(f"the algorithm declares a bad default: {error}") from error
 
     @property
     def actors_learn(self) -> bool:
@@ -76,8 +85,19 @@ class Algorithm:
             raise UsageError(str(error)) from error
 
 
+def _check_name(name: str) -> None:
+    if name in settings_of(CommonSettings):
+        raise UsageError(f"every algorithm has the setting {name}; change its default in `defaults`")
+    if name in RESERVED_NAMES:
+        raise UsageError(f"a setting cannot be named {name}: a3c uses that name itself")
+    if name != name.lower():
+        raise UsageError(f"a setting cannot be named {name}: its name must be in lower case")
+    if name.startswith("no_"):
+        raise UsageError(f"a setting cannot be named {name}: flags that begin with --no- turn a setting off")
+
+
 def built_in(name: str) -> Algorithm:
     if name not in BUILT_IN:
-        raise unknown("algo", name, BUILT_IN)
+        raise UsageError(f"{unknown('algo', name, BUILT_IN)} (one of your own is named as module:NAME)")
     algorithm: Algorithm = references.find(BUILT_IN[name])
     return algorithm

@@ -1,6 +1,6 @@
 """A3C (Mnih et al. 2016): each actor learns from its own rollouts, and adds to shared weights without a lock.
 
-That update is `A3CActor.step` in workers/acting/a3c_actor.py.
+That update is `A3CActor.step` in workers/acting/a3c_update.py.
 """
 
 from a3c.algorithms import Algorithm

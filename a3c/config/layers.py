@@ -35,15 +35,19 @@ def revise(stored: Layer, *changes: Layer) -> Config:
     """The config of a run that resumes, from the settings that it stored."""
     algo, revised = algo_of(stored), merge(stored, *changes)
     _refuse_change("algo", algo, algo_of(revised))
+    try:
+        check_names(stored, algo)
+    except UsageError as error:
+        raise UsageError(f"in the run's config.toml: {error}") from error
     check_names(revised, algo)
     algorithm = find_algorithm_if_installed(algo)
-    before, after = _configure(algorithm, stored), _configure(algorithm, revised)
-    if after.preset == "auto":
-        after = dataclasses.replace(after, preset=before.preset)
-    for name, setting in known_settings(algorithm).items():
-        if setting.fixed:
-            _refuse_change(name, all_settings(before)[name], all_settings(after)[name])
-    return after
+    if parsers.name(str(revised.get("preset", "auto"))) == "auto":
+        revised["preset"] = stored.get("preset", "auto")
+    config = _configure(algorithm, revised)
+    fixed = {name: setting for name, setting in known_settings(algorithm).items() if setting.fixed}
+    for name, before in read_values(fixed, stored).items():
+        _refuse_change(name, before, all_settings(config)[name])
+    return config
 
 
 def override(config: Config, *changes: Layer) -> Config:
@@ -82,14 +86,16 @@ def check_names(settings: Layer, algo: str) -> None:
 def _configure(algorithm: Algorithm, values: Layer) -> Config:
     """From common settings and the algorithm's own, side by side as users give them."""
     known, own = settings_of(Config), settings_of(algorithm.settings)
+    read_values(known | own, values)  # to report the problems of both kinds together
     checked = algorithm.read_settings(values)
     fields = {name: value for name, value in values.items() if name in known and name not in own}
     extra = {}
     for name, declared in own.items():
         value = getattr(checked, name)
-        if not issubclass(Config, declared.group):
+        inherited_by_config = issubclass(Config, declared.group)
+        if not inherited_by_config:
             extra[name] = value
-        # An algorithm may declare its own `epochs`, say. `config.epochs` should then agree, if it can.
+        # A rule that declares its own `epochs` may still read `config.epochs`, and must not get a default.
         if name in known and known[name].accepts(value):
             fields[name] = value
     config = Config(**fields, head=algorithm.head, extra_settings=extra)
@@ -100,13 +106,12 @@ def _configure(algorithm: Algorithm, values: Layer) -> Config:
 def _flatten(layer: Layer) -> dict[str, Any]:
     """A layer may be the fields of a whole `Config`, two of which follow from its algorithm."""
     settings = by_field_name(layer)
-    if "extra_settings" not in settings:
-        return settings
-    extra = settings.pop("extra_settings")
     settings.pop("head", None)
-    for name, value in extra.items():
-        if name in settings_of(Config) or name not in settings:  # or else the caller has set it anew
-            settings[name] = value
+    if isinstance(settings.get("extra_settings"), Mapping):
+        for name, value in settings.pop("extra_settings").items():
+            given_beside_it = name in settings and name not in settings_of(Config)
+            if not given_beside_it:
+                settings[name] = value
     return settings
 
 

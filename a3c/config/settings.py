@@ -17,12 +17,12 @@ CODE_FLAGS = {"env": "--env", "model": "--model", "wrappers": "--wrapper"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReleasedSettings(PPOSettings, NaturalSettings):
+class OnPolicySettings(PPOSettings, NaturalSettings):
     """The on-policy algorithms' settings. Users' programs read these from a `Config` of any algorithm."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(ReleasedSettings, CommonSettings):
+class Config(OnPolicySettings, CommonSettings):
     """A complete, checked set of settings. `layers.resolve` makes one from the user's input.
 
     It never imports a user's algorithm, so workers and saved policies do not need that module.
@@ -80,8 +80,11 @@ class Config(ReleasedSettings, CommonSettings):
 
     def unconfirmed_code(self, own: Collection[str] = (), among: Collection[str] = CODE_FLAGS) -> str:
         """Flags for the settings that import a module, less those that the user gave (`own`) themselves."""
-        env, model = [self.env] if ":" in self.env else [], [self.model] if self.model else []
-        named = {"env": env, "model": model, "wrappers": list(self.wrappers)}
+        named = {
+            "env": [self.env] if ":" in self.env else [],
+            "model": [self.model] if self.model else [],
+            "wrappers": list(self.wrappers),
+        }
         pairs = [(CODE_FLAGS[name], text) for name in among if name not in own for text in named[name]]
         return shlex.join(word for pair in pairs for word in pair)
 

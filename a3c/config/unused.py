@@ -5,7 +5,7 @@ from collections.abc import Collection
 from a3c.algorithms import Algorithm
 from a3c.config.common import CommonSettings
 from a3c.config.fields import settings_of
-from a3c.config.settings import Config, ReleasedSettings
+from a3c.config.settings import Config, OnPolicySettings
 
 BATCHING = ("batch", "credits", "max_lag")
 LAG_CORRECTION = ("rho_bar", "c_bar")
@@ -15,7 +15,7 @@ def unused_settings(config: Config, algorithm: Algorithm, given: Collection[str]
     """Each such setting, with what it is that does not use it."""
     unused = {}
     for name in given:
-        if name in settings_of(ReleasedSettings) and name not in settings_of(algorithm.settings):
+        if name in settings_of(OnPolicySettings) and name not in settings_of(algorithm.settings):
             unused[name] = f"--algo {config.algo}"
         elif name in BATCHING and config.sync:
             unused[name] = "a synchronous run"

@@ -55,7 +55,7 @@ def evaluate_rollout(
     rewards = np.clip(rollout.rewards, -1, 1) if config.clip_rewards else rollout.rewards
     rewards = rewards * np.float32(config.reward_scale * policy.normalizer.reward_scale)
     discounts = np.float32(config.gamma) * (valid & ~rollout.terminated)
-    # A void step gets an error of 0, so the step before it bootstraps from the last good observation.
+    # An invalid step gets an error of 0, so the step before it bootstraps from the last good observation.
     transitions = Transitions(np.where(valid, rewards, values), values, next_values, discounts, ends)
     log_rhos = evaluation.log_probs.reshape(grid) - rollout.log_probs
     return EvaluatedRollout(observations, actions, memory, valid.ravel(), evaluation, log_rhos, transitions)

@@ -1,7 +1,7 @@
 """What each choice of `--network` stands for. This needs no torch, so that a NumPy actor can read it too."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from a3c.config.settings import Config
 from a3c.data.spaces import Leaf
@@ -10,8 +10,7 @@ from a3c.errors import UsageError
 Convolutions = Sequence[tuple[int, int, int]]  # channels, kernel, stride
 
 
-@dataclass(frozen=True)
-class Encoder:
+class Encoder(NamedTuple):
     """Convolutions and then one dense layer, for images of at least `min_side` pixels a side."""
 
     convolutions: Convolutions | None  # None for IMPALA's residual stack
@@ -19,8 +18,7 @@ class Encoder:
     min_side: int = 0
 
 
-@dataclass(frozen=True)
-class Architecture:
+class Architecture(NamedTuple):
     """How a network takes its inputs, and what it does with them."""
 
     encoders: tuple[Encoder, ...] = ()  # an image gets the first that fits; with none, it is flattened

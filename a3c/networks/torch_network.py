@@ -1,4 +1,4 @@
-"""A torch module behind the network seam."""
+"""A torch module behind the interface that the NumPy networks have."""
 
 import numpy as np
 import torch

@@ -14,7 +14,7 @@ import safetensors.numpy
 from a3c.arrays import Array, Arrays
 from a3c.config.fields import settings_of
 from a3c.config.lookup import find_algorithm_if_installed
-from a3c.config.settings import Config, ReleasedSettings
+from a3c.config.settings import Config, OnPolicySettings
 from a3c.data.spaces import Spaces
 from a3c.errors import UsageError
 from a3c.networks.layout import Layout
@@ -111,7 +111,7 @@ class Checkpoint:
 def _own_and_common(config: Config) -> dict[str, Any]:
     """Leaves out the settings of other algorithms, so that a later change to those cannot spoil this file."""
     own = settings_of(find_algorithm_if_installed(config.algo).settings)
-    others = settings_of(ReleasedSettings).keys() - own.keys()
+    others = settings_of(OnPolicySettings).keys() - own.keys()
     return {name: value for name, value in config.to_dict().items() if name not in others}
 
 

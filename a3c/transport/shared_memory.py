@@ -17,9 +17,8 @@ from a3c.policies.network_policy import NetworkPolicy
 from a3c.policies.normalize import plausible
 from a3c.transport import protocol
 
-VALUES_BYTES = protocol.MAX_ACTOR_VALUES * (
-    4 * protocol.MAX_VALUE_NAME_LENGTH + 16
-)  # UTF-8 names, and floats
+# A character may take four bytes, and 16 more cover a float and msgpack's own.
+VALUES_BYTES = protocol.MAX_ACTOR_VALUES * (4 * protocol.MAX_VALUE_NAME_LENGTH + 16)
 
 
 @dataclass(frozen=True)
@@ -110,10 +109,10 @@ class SharedModel:
         self.version.add(1, writer)
 
 
-class Cloned(NamedTuple):
+class WeightsCopy(NamedTuple):
     """Which weights an actor has copied."""
 
-    flips: int = 0
+    publications: int = 0
     version: int = 0
     lease: int = 0
 
@@ -129,17 +128,17 @@ class PublishedWeights:
         self._statistics = SharedArray(np.float64, 2, *size.statistics)
         self._labels = SharedArray(np.int64, 2, 3)  # each slot's version, lease and length of values
         self._values = SharedArray(np.uint8, 2, VALUES_BYTES)  # as msgpack
-        self._flips = SharedArray(np.int64, 1)
+        self._publications = SharedArray(np.int64, 1)
         self._round_trip = SharedArray(np.float64, 1)
 
     @property
-    def flips(self) -> int:
-        return int(self._flips.array[0])
+    def publications(self) -> int:
+        return int(self._publications.array[0])
 
     @property
     def lease(self) -> int:
         """The learner's name for this host's connection to it: 0 before the first, and new with each."""
-        return int(self._labels.array[self.flips % 2, 1])
+        return int(self._labels.array[self.publications % 2, 1])
 
     @property
     def round_trip(self) -> float:
@@ -151,22 +150,23 @@ class PublishedWeights:
         self._round_trip.array[0] = value
 
     def publish(self, weights: protocol.Weights) -> None:
-        spare, values = (self.flips + 1) % 2, msgspec.msgpack.encode(weights.values)
+        spare, values = (self.publications + 1) % 2, msgspec.msgpack.encode(weights.values)
         self._parameters.array[spare] = weights.parameters
         self._statistics.array[spare] = weights.statistics
         self._values.array[spare, : len(values)] = np.frombuffer(values, np.uint8)
         self._labels.array[spare] = weights.version, weights.lease, len(values)
-        self._flips.array[0] += 1
+        self._publications.array[0] += 1
 
-    def clone_into(self, policy: NetworkPolicy) -> Cloned:
+    def clone_into(self, policy: NetworkPolicy) -> WeightsCopy:
         while True:
-            flips = self.flips
-            slot = flips % 2
+            publications = self.publications
+            slot = publications % 2
             policy.network.load(self._parameters.array[slot])
             statistics = self._statistics.array[slot].copy()
             version, lease, length = self._labels.array[slot].tolist()
             values = self._values.array[slot, :length].tobytes()
-            if self.flips == flips:  # or the publisher may have begun to refill this slot, and we copy again
+            # After another publication, the publisher may have begun to refill this slot, so we copy again.
+            if self.publications == publications:
                 policy.normalizer.load(statistics)
                 policy.actor_values = msgspec.msgpack.decode(values)
-                return Cloned(flips, version, lease)
+                return WeightsCopy(publications, version, lease)

@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 
 from a3c.algorithms import BUILT_IN
 from a3c.config import parsers
+from a3c.config.command_line import REPEATED, flag_of
 from a3c.config.common import CommonSettings
 from a3c.config.fields import Setting, settings_of
-from a3c.config.flags import REPEATED, flag_of
 from a3c.config.lookup import find_algorithm, find_algorithm_if_installed
 from a3c.config.settings import Config
 from a3c.errors import UsageError, unknown

@@ -1,5 +1,6 @@
 """Finds the algorithm that a command line names before it is parsed, since an algorithm brings flags."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,9 +27,11 @@ def algorithm_to_train(words: Sequence[str]) -> str | None:
 
 
 def algorithm_to_resume(words: Sequence[str]) -> str | None:
-    """Of the run directory among the words."""
-    for previous, word in zip(["", *tidy(words)], tidy(words), strict=False):
-        if previous != "--init-from" and (algo := _algorithm_in(Path(word, "config.toml"))):
+    """Of the run directory among the words. One that follows a flag may be its value, so those come last."""
+    words = tidy(words)
+    after_flag = [word for previous, word in itertools.pairwise(words) if previous.startswith("--")]
+    for word in sorted(words, key=lambda word: word in after_flag):
+        if algo := _algorithm_in(Path(word, "config.toml")):
             return algo
     return None
 

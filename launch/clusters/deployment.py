@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from a3c.config.flags import as_flags
+from a3c.config.command_line import as_flags
 from a3c.config.settings import Config
 from a3c.errors import UsageError
 from a3c.launch.runs.run_directory import RunDirectory

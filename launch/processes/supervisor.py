@@ -95,7 +95,7 @@ class Supervisor:
             if not (child := slot.child):
                 continue
             if child in news:
-                self._take_news(slot, child, news[child])
+                self._handle_events(slot, child, news[child])
             # The old simulators must be gone first, or they might still hold a licence or a port.
             if child.exit_code is not None and time.monotonic() >= slot.restart_at and child.kill():
                 slot.restarts += 1
@@ -108,7 +108,7 @@ class Supervisor:
         if failing and (self._config.sync or len(failing) == len(self.slots)):
             slot = failing[0]
             if slot.child and slot.child.exit_code is None:  # the cause may still be in its pipe
-                self._take_news(slot, slot.child, slot.child.receive())
+                self._handle_events(slot, slot.child, slot.child.receive())
             raise RunFailed(
                 f"the env keeps failing; worker {slot.index}: {slot.last_error or 'no good step'}"
             )
@@ -119,7 +119,7 @@ class Supervisor:
     def _spawn(self, slot: WorkerSlot) -> EnvProcess:
         return EnvProcess(self._spec.setup, slot.vitals, work, self._spec, slot.index, slot.restarts)
 
-    def _take_news(self, slot: WorkerSlot, child: EnvProcess, entries: list[LogEntry]) -> None:
+    def _handle_events(self, slot: WorkerSlot, child: EnvProcess, entries: list[LogEntry]) -> None:
         for entry in entries:
             slot.record(entry)
         if child.failure and child.failure.kind is UsageError and not slot.vitals.steps:

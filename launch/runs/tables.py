@@ -29,7 +29,7 @@ def live_view() -> Iterator[Callable[[Status], None]]:
 
 def status_text(status: Status) -> str:
     state = f"state: {status['state']}"
-    if status.get("address"):
+    if status.get("address") and status["state"] == "running":
         state += f", listening on {status['address']}"
     if not status["metrics"]:
         return f"{state}\nno steps yet"

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from a3c.config.flags import as_flags
+from a3c.config.command_line import as_flags
 from a3c.config.settings import Config
 from a3c.errors import RunFailed, UsageError
 from a3c.launch.processes import process
@@ -77,7 +77,7 @@ def _try_at_once(
         for child in trials:
             child.release()
         for child, events in process.until_ended(trials, check_stop):
-            _take_news(child, events, trials[child])
+            _handle_events(child, events, trials[child])
             may_close.value = all(
                 result.findings or own.exit_code is not None for own, result in trials.items()
             )
@@ -86,7 +86,7 @@ def _try_at_once(
     return list(trials.values())
 
 
-def _take_news(child: EnvProcess, events: list[Any], result: CheckResult) -> None:
+def _handle_events(child: EnvProcess, events: list[Any], result: CheckResult) -> None:
     for event in events:
         if isinstance(event, InspectionReport):
             result.findings = event

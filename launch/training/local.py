@@ -29,12 +29,12 @@ MAX_DEATHS_PER_CHECKPOINT = 5
 
 
 def run_in_processes(
-    setup: EnvSetup, spec: LearnerSpec, stream: int, monitor: Monitor, interrupts: Interrupts
+    setup: EnvSetup, spec: LearnerSpec, seed_offset: int, monitor: Monitor, interrupts: Interrupts
 ) -> None:
     supervisor = Supervisor()
     if setup.config.workers:
         info = probe(setup, interrupts.check)
-        spec, worker_spec = _connect_specs(setup, spec, info, actor_endpoint(setup.scratch), stream)
+        spec, worker_spec = _connect_specs(setup, spec, info, actor_endpoint(setup.scratch), seed_offset)
     learner = LearnerProcess(spec, monitor)
     try:
         if setup.config.workers:
@@ -64,11 +64,11 @@ def run_in_processes(
 
 
 def run_serially(
-    setup: EnvSetup, spec: LearnerSpec, stream: int, monitor: Monitor, interrupts: Interrupts
+    setup: EnvSetup, spec: LearnerSpec, seed_offset: int, monitor: Monitor, interrupts: Interrupts
 ) -> None:
     """No timeouts or restarts, so a breakpoint can stand anywhere and an env's exception comes through."""
     spec, worker_spec = _connect_specs(
-        setup, spec, describe_env(setup, new_vitals()), "inproc://learner", stream
+        setup, spec, describe_env(setup, new_vitals()), "inproc://learner", seed_offset
     )
     supervisor = Supervisor()
     supervisor.assign(worker_spec)
@@ -107,15 +107,15 @@ class LearnerProcess:
         self._start()
 
     def poll(self, *, restart: bool) -> None:
-        self._take_news(self.child.receive(), restart=restart)
+        self._handle_events(self.child.receive(), restart=restart)
 
     def stop(self) -> None:
         """Returns once it has saved."""
         self.child.signal(signal.SIGTERM)
         for _, events in until_ended([self.child]):
-            self._take_news(events, restart=False)
+            self._handle_events(events, restart=False)
 
-    def _take_news(self, events: list[Any], *, restart: bool) -> None:
+    def _handle_events(self, events: list[Any], *, restart: bool) -> None:
         for event in events:
             if isinstance(event, LogEntry):
                 log.log(event.level, "%s", event.text, extra={"details": event.details})
@@ -148,11 +148,11 @@ class LearnerProcess:
 
 
 def _connect_specs(
-    setup: EnvSetup, spec: LearnerSpec, info: EnvInfo, endpoint: str, stream: int
+    setup: EnvSetup, spec: LearnerSpec, info: EnvInfo, endpoint: str, seed_offset: int
 ) -> tuple[LearnerSpec, WorkerSpec]:
     config, published = setup.config, PublishedWeights(info.size)
     shared = None
     if find_algorithm(config.algo).actors_learn:
         shared = SharedModel(config, info.size, config.workers or 0)
     spec = dataclasses.replace(spec, local=LocalActors(info.spaces, endpoint, published, shared))
-    return spec, WorkerSpec(setup, info.spaces, endpoint, published, stream, shared)
+    return spec, WorkerSpec(setup, info.spaces, endpoint, published, seed_offset, shared)

@@ -1,6 +1,5 @@
 """The launcher's side of the learner's events: the run's files, the view, evaluations and the callback."""
 
-import dataclasses
 import logging
 import os
 import platform
@@ -65,7 +64,7 @@ class Monitor:
                 except OSError as error:
                     raise RunFailed(f"cannot write to {self._directory.path}: {error}") from error
             case events.Report():
-                self._report(dataclasses.replace(event, metrics=event.metrics | self.evaluator.unreported))
+                self._report(event._replace(metrics=event.metrics | self.evaluator.unreported))
             case events.Snapshot():
                 self.evaluator.offer(event.checkpoint)
             case events.Done():

@@ -7,7 +7,7 @@ from typing import Any
 
 from a3c.algorithms import BUILT_IN, built_in
 from a3c.config import layers
-from a3c.config.flags import flag_of
+from a3c.config.command_line import flag_of
 from a3c.config.lookup import find_algorithm_if_installed
 from a3c.config.settings import Config
 from a3c.config.unused import lists_every_setting, unused_settings

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import zmq
 
-from a3c.config import acting, layers, parsers
+from a3c.config import for_hosts, layers, parsers
 from a3c.config.common import TimeoutSettings
 from a3c.config.fields import settings_of
 from a3c.config.settings import Config
@@ -125,7 +125,8 @@ class RemoteHost:
                 if wait is not None and time.monotonic() - self._lost_since > wait:
                     raise RunFailed(f"no learner for {wait:g} s: {lost}") from lost
                 if failed_handshakes in (0, FAILED_HANDSHAKES_THAT_MEAN_NO) and str(lost) != last_reason:
-                    log.info("Waiting for the learner: %s", last_reason := str(lost))
+                    last_reason = str(lost)
+                    log.info("Waiting for the learner: %s", last_reason)
             redial_at = time.monotonic() + REDIAL_SECONDS
             while time.monotonic() < redial_at:
                 self._idle(0.05)
@@ -156,7 +157,7 @@ class RemoteHost:
         offered = self._ask(connection, protocol.Hello(), protocol.Settings)
         config = own_config(offered.settings, self._own)
         connection.timeout = self._timeout = config.link_timeout
-        prepared = self._follow(config)
+        prepared = self._apply_settings(config)
         setup, info, relay = prepared.setup, prepared.info, prepared.relay
         join = protocol.Join(
             self._name, self._host_id, config.workers or 1, info.spaces, info.network, offered.digest
@@ -182,7 +183,7 @@ class RemoteHost:
             raise ConnectionLost(f"the learner answered with {type(reply).__name__}")
         return reply
 
-    def _follow(self, config: Config) -> HostSetup:
+    def _apply_settings(self, config: Config) -> HostSetup:
         """Take the run's settings. Simulators are slow to start, so they stay if only timeouts differ."""
         if self._prepared and _without_timeouts(config) != _without_timeouts(self._prepared.setup.config):
             log.info("The run's settings have changed, so the simulators start anew")
@@ -213,7 +214,7 @@ def _without_timeouts(config: Config) -> dict[str, Any]:
 
 def own_config(offered: Mapping[str, Any], own: Mapping[str, Any]) -> Config:
     """The learner's settings under this machine's. Only code that our own command line names is imported."""
-    config = layers.override(acting.config_for_acting(offered), {"workers": linux.cores()}, own)
+    config = layers.override(for_hosts.config_for_acting(offered), {"workers": linux.cores()}, own)
     if flags := config.unconfirmed_code(own):
         raise UsageError(f"the learner names code to import; if you trust it, add {printable(flags)}")
     return config

@@ -73,13 +73,13 @@ def run_training(
 
 
 def _supervise(
-    setup: EnvSetup, spec: LearnerSpec, stream: int, monitor: Monitor, interrupts: Interrupts
+    setup: EnvSetup, spec: LearnerSpec, seed_offset: int, monitor: Monitor, interrupts: Interrupts
 ) -> None:
     run = local.run_serially if setup.config.serial else local.run_in_processes
     failed = False
     try:
         with contextlib.closing(monitor.evaluator):
-            run(setup, spec, stream, monitor, interrupts)
+            run(setup, spec, seed_offset, monitor, interrupts)
             if monitor.outcome != "stopped":
                 monitor.evaluator.drain(interrupts.check)
     except Exception as error:

@@ -5,7 +5,7 @@ import secrets
 import time
 from dataclasses import dataclass, field
 
-from a3c.config import acting
+from a3c.config import for_hosts
 from a3c.config.settings import Config
 from a3c.errors import ProtocolError, printable
 from a3c.learner.intake.server import Peer, Server
@@ -151,5 +151,5 @@ class HostRegistry:
 
 
 def settings_for_hosts(config: Config) -> protocol.Settings:
-    settings = acting.acting_settings(config)
-    return protocol.Settings(settings, acting.digest(settings))
+    settings = for_hosts.acting_settings(config)
+    return protocol.Settings(settings, for_hosts.digest(settings))

@@ -1,4 +1,7 @@
-"""The updates of the algorithms. A rule takes a batch of rollouts, and gives a delta for the weights."""
+"""The updates of the algorithms. A rule takes a batch of rollouts, and gives a delta for the weights.
+
+A3C's is not here, because its actors make it themselves: see workers/acting/a3c_update.py.
+"""
 
 from abc import ABC, abstractmethod
 from functools import cached_property

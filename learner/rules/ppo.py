@@ -1,7 +1,6 @@
 """`PPOTrainer` on rollouts that may lag: it clips against the learner's policy, and weights out the rest."""
 
 import dataclasses
-import logging
 
 import numpy as np
 
@@ -9,25 +8,21 @@ from a3c.algorithms.ppo import PPOSettings
 from a3c.arrays import Array
 from a3c.config.settings import Config
 from a3c.data.rollout import Rollout
-from a3c.errors import RunFailed
 from a3c.learner.rules import Rule
 from a3c.learning.losses import Stats, evaluate_rollout, off_policy_estimates
 from a3c.learning.optim import Optimizer
 from a3c.learning.ppo import INITIAL_BETA, EntropyCollapse, PPOConfig, PPOTrainer
 from a3c.policies.network_policy import NetworkPolicy
 
-log = logging.getLogger(__name__)
-
 
 class AsyncPPO(Rule):
-    """Runs a `PPOTrainer` on each batch, and says so when the policy has stopped exploring."""
+    """Runs a `PPOTrainer` on each batch, and reports whether the policy has stopped exploring."""
 
     settings: PPOSettings
 
     def __init__(self, config: Config, policy: NetworkPolicy, optimizer: Optimizer) -> None:
         super().__init__(config, policy, optimizer)
         self.trainer = PPOTrainer(_trainer_config(config, self.settings), policy, optimizer)
-        self._collapsed = self._warned = False
         self.state["beta"] = np.array([INITIAL_BETA])
 
     def update(self, batch: Rollout, lr: float) -> tuple[Array, Stats]:
@@ -39,27 +34,13 @@ class AsyncPPO(Rule):
         samples = evaluated.observations, evaluated.actions, log_probs, values, advantages, targets
         try:
             stats = self.trainer.train_step(*samples, weights=weights, memory=evaluated.memory)
-            self._collapsed = False
+            collapsed = False
         except EntropyCollapse as collapse:
-            stats, self._collapsed = collapse.stats, True
+            stats, collapsed = collapse.stats, True
         self.state["beta"][0] = self.trainer.beta
         report = dataclasses.asdict(stats)
-        report |= {"gradient_steps": report.pop("updates"), "collapsed": float(self._collapsed)}
+        report |= {"gradient_steps": report.pop("updates"), "collapsed": float(collapsed)}
         return self.policy.network.parameters - before, report
-
-    def idle(self) -> None:
-        """A collapse is reported here, between updates, so that the update that showed it is kept."""
-        if not self._collapsed or self._warned:
-            return
-        self._warned = True
-        message = (
-            f"entropy collapse: the policy's entropy (a Gaussian's sigma) has been under "
-            f"{self.settings.collapse_below:g} for {self.settings.collapse_updates} updates; "
-            "if the return is still poor, raise --entropy or lower --lr"
-        )
-        if self.settings.on_collapse == "stop":
-            raise RunFailed(message)
-        log.warning("%s", message)
 
 
 def _trainer_config(config: Config, settings: PPOSettings) -> PPOConfig:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import shlex
 import sys
 import tomllib
@@ -11,6 +12,7 @@ import pytest
 import safetensors
 
 import a3c
+from a3c.config.for_hosts import acting_settings, config_for_acting
 from a3c.config.layers import resolve
 from a3c.launch.cli import main
 from support import algorithms
@@ -91,6 +93,8 @@ def test_own_settings_are_checked_before_anything_starts(command, message, capsy
         ([("lr", float, 1.0)], {}, "every algorithm has the setting lr"),
         ([("quiet", bool, True)], {}, "cannot be named quiet"),
         ([("T", int, 1)], {}, "lower case"),
+        ([("no_center", bool, False)], {}, "begin with --no-"),
+        ([("size", int, a3c.setting(0, "", low=1))], {}, "bad default: size"),
         ([("size", int)], {}, "needs a default"),
         ([("where", Path, Path())], {}, "must be a bool, int"),
         ([], {"bacth": 1}, "did you mean 'batch'"),
@@ -117,6 +121,78 @@ def test_a_saved_policy_needs_no_algorithm():
     run("eval", checkpoints()[-1], "--episodes", 1)
     run("plot", "run", "--csv")
     run("-c", "import a3c; a3c.load('run').act([0, 0, 0, 0])", program=[sys.executable])
+
+
+def test_only_the_learner_imports_a_bare_rule(capsys):
+    Path("nodes_only.py").write_text(
+        "import a3c\nraise OSError('no GPU here')\nclass R(a3c.Rule): ...\nAlias = R"
+    )
+    for name in ("R", "Alias"):
+        succeeds(f"launch slurm --dry-run --env CartPole-v1 --algo nodes_only:{name}")
+        with pytest.raises(a3c.RunFailed, match="no GPU here"):
+            a3c.train("CartPole-v1", algo=f"nodes_only:{name}", workers=1)
+
+
+def test_an_edited_algorithm_is_read_again_and_its_variables_stay_with_the_learner(monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    for warmth in ("3.0", "4.25"):
+        Path("edited.py").write_text(
+            "import dataclasses, os, support.algorithms as own\nos.environ['ONLY_FOR_THE_LEARNER'] = '1'\n"
+            f"OWN = dataclasses.replace(own.OWN, defaults={{'warmth': {warmth}}})"
+        )
+        finished = a3c.train("CartPole-v1", algo="edited:OWN", steps=1, workers=1)
+        assert finished.metrics["warmth"] == float(warmth) and "ONLY_FOR_THE_LEARNER" not in os.environ
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("return delta", "R.update must return a flat delta and a dict"),
+        ("return delta[:3], {}", "R.update must return .* got shape"),
+        ("return delta, {'note': 'fine'}", "dict of numbers: .*'fine'"),
+        ("self.state['seen'] = {}; return delta, {}", r"state\['seen'\] cannot be saved"),
+        ("return self.settings.warmth", "name its a3c.Algorithm"),
+    ],
+)
+def test_a_mistake_in_a_rule_is_named(body, message, tmp_path, monkeypatch):
+    module = f"rule_{abs(hash(body))}"
+    monkeypatch.syspath_prepend(tmp_path)
+    Path(f"{module}.py").write_text(
+        "import a3c\nclass R(a3c.Rule):\n def update(self, batch, lr):\n"
+        f"  delta = 0 * self.policy.network.parameters\n  {body}"
+    )
+    with pytest.raises((a3c.UsageError, a3c.RunFailed, AttributeError), match=message):
+        a3c.train("CartPole-v1", algo=f"{module}:R", steps=1, serial=True)
+
+
+def test_a_rules_numbers_cannot_pass_for_the_runs():
+    last = a3c.train("CartPole-v1", algo="support.rules:Boastful", steps=500, serial=True).metrics
+    assert last["steps"] >= 500 and last["return_mean"] < 100 and last["rule/return_mean"] == 999
+
+
+def test_a_resume_can_replace_a_value_that_the_algorithm_no_longer_takes():
+    succeeds(OWN)
+    Path("run/config.toml").write_text(
+        Path("run/config.toml").read_text().replace("warmth = 2.0", "warmth = -1")
+    )
+    succeeds("resume run --warmth 5 --steps 128")
+    assert metrics()[-1]["warmth"] == 5
+
+
+def test_a_flags_value_is_not_taken_for_the_run_to_resume():
+    succeeds(OWN)
+    succeeds(f"train {SHORT} --run-dir 5")
+    succeeds("resume --seed 5 run --warmth 3 --steps 128")
+    assert metrics()[-1]["warmth"] == 3
+
+
+def test_problems_of_common_and_own_settings_are_reported_together():
+    with pytest.raises(a3c.UsageError, match=r"(?s)lr: must be.*warmth: must be"):
+        a3c.train("CartPole-v1", algo=algorithms.OWN, lr=-1, warmth=0)
+
+
+def test_a_host_keeps_the_head_that_it_is_sent():
+    assert config_for_acting(acting_settings(a3c.Config()) | {"head": "other"}).head == "other"
 
 
 def test_a_cluster_gets_own_settings_and_may_alone_have_the_module(capsys):

@@ -6,8 +6,8 @@ import torch
 from numpy.testing import assert_allclose
 
 import a3c
-from a3c.learner.rules.adapter import build_learner
 from a3c.learner.rules.natural import sampled_kl
+from a3c.learner.rules.rule_learner import build_learner
 from a3c.learner.rules.trpo import conjugate_gradients
 from a3c.learning.losses import actor_critic_gradient, evaluate_rollout, off_policy_estimates
 from a3c.returns import gae, vtrace

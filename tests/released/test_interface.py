@@ -71,6 +71,11 @@ def test_train_takes_a_whole_config_as_keywords():
     assert a3c.train(**dataclasses.asdict(config)).outcome == "steps"
 
 
+def test_train_takes_the_plain_values_of_a_config():
+    config = a3c.Config(env="CartPole-v1", steps=100, serial=True)
+    assert a3c.train(**{name: value for name, value in config.to_dict().items() if value}).outcome == "steps"
+
+
 def test_a_released_rule_sees_any_setting_and_keeps_its_state_across_a_resume():
     settings = {"algo": "support.stored:Reinforce", "serial": True, "preset": "none", "batch": 32}
     first = a3c.train("CartPole-v1", steps=64, epochs=3, damping=0.25, report_every=60, **settings)

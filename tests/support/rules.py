@@ -22,6 +22,11 @@ class SometimesNan(Impala):
         return gradient * (np.nan if self.calls % 3 == 0 else 1), stats
 
 
+class Boastful(Impala):
+    def update(self, batch, lr):
+        return super().update(batch, lr)[0], {"steps": 3, "return_mean": 999}
+
+
 class AlwaysNan(Impala):
     def update(self, batch, lr):
         return np.full(self.policy.layout.size, np.nan), {}

@@ -4,7 +4,7 @@ import time
 
 from a3c.config.settings import Config
 from a3c.transport import protocol
-from a3c.transport.shared_memory import Cloned
+from a3c.transport.shared_memory import WeightsCopy
 from a3c.workers.acting.collector import Collector
 from a3c.workers.transport.actor_socket import ActorSocket
 from a3c.workers.vitals import Phase
@@ -15,7 +15,7 @@ class SendingActor:
 
     def __init__(self, config: Config, collector: Collector, socket: ActorSocket, *, remote: bool) -> None:
         self._config, self._collector, self._socket, self._remote = config, collector, socket, remote
-        self._cloned = Cloned()
+        self._copy = WeightsCopy()
         self._rollout_seconds = float("inf")
 
     def step(self, *, wait: bool = True) -> None:
@@ -26,22 +26,20 @@ class SendingActor:
         if not socket.has_credit(self._window(), wait=wait):
             return
         collector.vitals.enter(Phase.INFERENCE)
-        if published.flips != self._cloned.flips:
-            self._cloned = published.clone_into(collector.policy)
+        if published.publications != self._copy.publications:
+            self._copy = published.clone_into(collector.policy)
         began = time.monotonic()
         rollout = collector.collect()
         self._rollout_seconds = time.monotonic() - began
         collector.vitals.record_rollout()
-        if (
-            published.lease != self._cloned.lease
-        ):  # its version means nothing to the learner that is there now
+        if published.lease != self._copy.lease:  # its version means nothing to the learner that is there now
             return
         episodes = collector.take_episodes()
         delivery = protocol.Delivery(
-            lease=self._cloned.lease,
+            lease=self._copy.lease,
             worker=socket.worker,
-            sequence=socket.next_sequence(self._cloned.lease),
-            version=self._cloned.version,
+            sequence=socket.next_sequence(self._copy.lease),
+            version=self._copy.version,
             rollout=rollout,
             episodes=episodes[-protocol.MAX_EPISODES :],
             episode_count=len(episodes),

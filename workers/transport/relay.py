@@ -82,14 +82,11 @@ class Relay:
                     raise ConnectionLost(f"the learner sent bad weights: {error}") from error
                 self.published.publish(message)
                 self._version = message.version
-                self._send_heartbeat(
-                    connection, []
-                )  # the learner sends no more until it hears that these arrived
+                # The learner sends no more until it hears that these arrived.
+                self._send_heartbeat(connection, [])
             case protocol.Echo():
                 self._round_trips.append(max(0.0, time.monotonic() - message.sent_at))
-                self.published.round_trip = min(
-                    self._round_trips
-                )  # the least, since the rest is time in queues
+                self.published.round_trip = min(self._round_trips)  # the rest is time in queues
             case protocol.Rejoin():
                 raise ConnectionLost("the learner no longer knows this host")
 

@@ -51,7 +51,9 @@ class VectorAdapter(EnvAdapter):
 
         self._start_next_episodes(ended, observations, info)
         # One copy cannot be reset alone. It goes on from a harmless observation, and that step is left out.
-        self._on_stand_in = self.buffer.unusable() if failed or ended else []
+        self._on_stand_in = []
+        if failed or ended:
+            self._on_stand_in = self.buffer.unusable()
         for i in self._on_stand_in:
             self.buffer.clear(i)
         self._vitals.ticks += 1

@@ -1,18 +1,24 @@
 """Builds an algorithm's `Learner`. A `Rule` becomes one through `RuleLearner`."""
 
 import functools
+import logging
+from typing import Any
 
 import numpy as np
 
 from a3c import references
+from a3c.arrays import Array
 from a3c.config.lookup import find_algorithm
 from a3c.config.settings import Config
 from a3c.data.rollout import Rollout
-from a3c.errors import UsageError
+from a3c.errors import RunFailed, UsageError
 from a3c.learner.interface import Job, Learner, LearnerState, Update
 from a3c.learner.rules import Rule
+from a3c.learning.losses import Stats
 from a3c.learning.optim import Optimizer
 from a3c.policies.network_policy import NetworkPolicy
+
+log = logging.getLogger(__name__)
 
 
 class RuleLearner(Learner):
@@ -22,6 +28,7 @@ class RuleLearner(Learner):
         self.rule = rule
         self._config, self._normalizer = config, policy.normalizer
         self._batch: Rollout | None = None
+        self._collapsed = self._warned = False
 
     def wants_data(self) -> bool:
         return self._batch is None
@@ -41,19 +48,24 @@ class RuleLearner(Learner):
 
     def state(self) -> LearnerState:
         arrays = {name: np.array(array) for name, array in self.rule.state.items()}
+        for name, array in arrays.items():
+            if array.dtype.kind not in "biuf":
+                raise RunFailed(f"the rule's state[{name!r}] cannot be saved: it is not an array of numbers")
         return LearnerState(self.rule.optimizer.state.copy(), arrays)
 
     def restore(self, state: LearnerState | None) -> None:
         if state is None:
-            self.rule.optimizer.state[:] = (
-                0  # A3C's is shared memory, which a learner before us may have used
-            )
+            # A3C's is shared memory, which a learner before this one may have used.
+            self.rule.optimizer.state[:] = 0
         else:
             self.rule.optimizer.state[:] = state.optimizer
             self.rule.state.update(state.arrays)
 
     def idle(self) -> None:
         self.rule.idle()
+        if self._collapsed and not self._warned:  # between updates, so that the one that showed it is kept
+            self._warned = True
+            _report_collapse(self._config)
 
     def close(self) -> None:
         self.rule.close()
@@ -64,8 +76,31 @@ class RuleLearner(Learner):
         moments = self._normalizer.measure(batch)
         if not self._normalizer.statistics.any():  # or the first batch would be learned from unscaled
             self._normalizer.load(moments)
-        delta, stats = self.rule.update(batch, lr)
+        delta, stats = self._checked(self.rule.update(batch, lr))
+        self._collapsed = bool(stats.get("collapsed"))
         return Update(delta, stats, moments)
+
+    def _checked(self, result: Any) -> tuple[Array, Stats]:
+        """Names a mistake in a user's rule, which would otherwise show as a traceback far from its cause."""
+        try:
+            delta, stats = result
+            return self.rule.policy.layout.flatten(delta), {name: float(x) for name, x in stats.items()}
+        except (TypeError, ValueError, AttributeError) as error:
+            name = type(self.rule).__name__
+            raise UsageError(
+                f"{name}.update must return a flat delta and a dict of numbers: {error}"
+            ) from error
+
+
+def _report_collapse(config: Config) -> None:
+    message = (
+        f"entropy collapse: the policy's entropy (a Gaussian's sigma) has been under "
+        f"{config.collapse_below:g} for {config.collapse_updates} updates; "
+        "if the return is still poor, raise --entropy or lower --lr"
+    )
+    if config.on_collapse == "stop":
+        raise RunFailed(message)
+    log.warning("%s", message)
 
 
 def build_learner(config: Config, policy: NetworkPolicy, optimizer: Optimizer, ranks: int = 1) -> Learner:

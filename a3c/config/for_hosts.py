@@ -29,7 +29,8 @@ def config_for_acting(settings: Mapping[str, Any]) -> Config:
         raise UsageError(
             f"the learner sent a setting that this a3c lacks, {min(unknown)!r}: upgrade this host"
         )
-    return Config(**settings)
+    # Under a built-in name, `Config` would put that algorithm's head in place of the one that was sent.
+    return Config(algo="learner:unknown", **settings)
 
 
 def digest(settings: Mapping[str, Any]) -> str:

@@ -1,0 +1,55 @@
+"""Tells the learner what an A3C actor has done."""
+
+import logging
+import time
+
+import numpy as np
+
+from a3c.data.rollout import Rollout
+from a3c.errors import NonFinite
+from a3c.learning.losses import Stats
+from a3c.policies.normalize import merge
+from a3c.transport import protocol
+from a3c.workers.acting.collector import Collector
+from a3c.workers.transport.actor_socket import ActorSocket
+
+log = logging.getLogger(__name__)
+REPORT_SECONDS = 0.5
+
+
+class Reporter:
+    """Sums up what an actor did, for the learner, which owns normaliser, metrics and checkpoints."""
+
+    def __init__(self, collector: Collector, socket: ActorSocket) -> None:
+        self._collector, self._socket = collector, socket
+        self._progress = self._blank()
+        self._interval = self._due = 0.0
+
+    def updated(self, rollout: Rollout, stats: Stats, lag: int) -> None:
+        progress = self._progress
+        progress.moments = merge(progress.moments, self._collector.policy.normalizer.measure(rollout))
+        progress.stats = {name: progress.stats.get(name, 0.0) + value for name, value in stats.items()}
+        progress.updates += 1
+        progress.lag += max(lag, 0)  # a restarted learner sets the version back
+
+    def dropped(self, error: NonFinite) -> None:
+        log.error("%s; the update is dropped", error)
+        self._progress.dropped += 1
+
+    def send(self, *, now: bool) -> None:
+        progress = self._progress
+        if not (progress.updates or progress.dropped) or not (now or time.monotonic() >= self._due):
+            return
+        episodes = self._collector.take_episodes()
+        progress.episodes, progress.episode_count = episodes[-protocol.MAX_EPISODES :], len(episodes)
+        progress.lease = self._socket.published.lease
+        self._socket.send(progress)
+        self._progress = self._blank()
+        # The first reports come quickly, because the normaliser starts from nothing.
+        self._interval = min(2 * self._interval + 0.005, REPORT_SECONDS)
+        self._due = time.monotonic() + self._interval
+
+    def _blank(self) -> protocol.Progress:
+        return protocol.Progress(
+            0, self._socket.worker, np.zeros_like(self._collector.policy.normalizer.statistics)
+        )
