@@ -49,6 +49,7 @@ def open_worker(
         np.random.SeedSequence(config.seed, spawn_key=(index, restarts, worker_spec.seed_offset))
     )
     policy = NetworkPolicy(config, worker_spec.spaces)
+    policy.head.actor_index = index
     seed_globals(rng)
     with (
         closing(ActorSocket(context, worker_spec.endpoint, index, worker_spec.published)) as socket,

@@ -24,14 +24,14 @@ class ActorCritic(nn.Module):
         super().__init__()
         self._images = {leaf.name: leaf for leaf in leaves if leaf.kind == "image"}
         self.body = body
-        widths = _feature_widths(body, leaves)
+        widths = feature_widths(body, leaves)
         self.core: nn.Module | None = None
         self.state_size = {"none": 0, "gru": size, "lstm": 2 * size}[recurrent]
         if self.state_size:
             self.core = (nn.LSTMCell if recurrent == "lstm" else nn.GRUCell)(sum(widths), size)
             widths = [size]
         self.policy_head = _head(widths[0], layout.units, POLICY_GAIN)
-        self.value_head = _head(widths[-1], 1, VALUE_GAIN)
+        self.value_head = _head(widths[-1], 1, VALUE_GAIN) if layout.has_value else None
         initial = torch.from_numpy(layout.initial_outputs()).float()
         self.policy_head.bias.data.copy_(initial[: layout.units])
         self.log_sigma = nn.Parameter(initial[layout.units :].clone()) if layout.free else None
@@ -41,8 +41,8 @@ class ActorCritic(nn.Module):
         self, inputs: dict[str, Tensor], state: Tensor | None = None, ends: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Outputs, values and states. With `ends`, rows are T steps of B sequences, else one step each."""
-        images = {name: _image(leaf, inputs[name]) for name, leaf in self._images.items()}
-        features = _as_list(self.body(inputs | images))
+        images = {name: as_image(leaf, inputs[name]) for name, leaf in self._images.items()}
+        features = as_list(self.body(inputs | images))
         states = features[0][:, :0]
         if self.core is not None:
             states = self._unroll(self.core, torch.cat(features, dim=1), state, ends)
@@ -50,6 +50,8 @@ class ActorCritic(nn.Module):
         outputs = self.policy_head(features[0])
         if self.log_sigma is not None:
             outputs = torch.cat([outputs, self.log_sigma.expand(outputs.shape[0], -1)], dim=1)
+        if self.value_head is None:
+            return outputs, torch.zeros_like(outputs[:, 0]), states
         return outputs, self.value_head(features[-1])[:, 0], states
 
     def _unroll(self, core: nn.Module, x: Tensor, state: Tensor | None, ends: Tensor | None) -> Tensor:
@@ -70,7 +72,7 @@ def _step(core: nn.Module, x: Tensor, state: Tensor) -> Tensor:
     return after
 
 
-def _image(leaf: Leaf, batch: Tensor) -> Tensor:
+def as_image(leaf: Leaf, batch: Tensor) -> Tensor:
     """Float `[N, C, H, W]`, channels-last for the convolutions' speed. Raw pixels go from 0 to 1."""
     if not channels_first(leaf.shape):
         batch = batch.movedim(-1, -3)
@@ -87,11 +89,11 @@ def _head(n_in: int, n_out: int, gain: float) -> nn.Linear:
     return layer
 
 
-def _as_list(features: Tensor | tuple[Tensor, Tensor]) -> list[Tensor]:
+def as_list(features: Tensor | tuple[Tensor, Tensor]) -> list[Tensor]:
     return list(features) if isinstance(features, tuple | list) else [features]
 
 
-def _feature_widths(body: nn.Module, leaves: Sequence[Leaf]) -> list[int]:
+def feature_widths(body: nn.Module, leaves: Sequence[Leaf]) -> list[int]:
     """Runs the body once, in the mode that it came in, and refuses one that breaks the contract."""
     before = {name: buffer.clone() for name, buffer in body.named_buffers()}
     inputs = {leaf.name: torch.rand(2, *leaf.input_shape) for leaf in leaves}
@@ -101,7 +103,7 @@ def _feature_widths(body: nn.Module, leaves: Sequence[Leaf]) -> list[int]:
         if leaf.kind == "image"
     }
     try:
-        features = _as_list(body(inputs))
+        features = as_list(body(inputs))
     except Exception as error:
         shapes = {name: list(tensor.shape) for name, tensor in inputs.items()}
         raise UsageError(f"the model fails on the inputs {shapes}: {error!r}") from error

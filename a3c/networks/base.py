@@ -16,16 +16,18 @@ HIDDEN_GAIN, POLICY_GAIN, VALUE_GAIN = math.sqrt(2), 0.01, 1.0  # a small policy
 
 @dataclass(frozen=True)
 class OutputLayout:
-    """The policy's outputs: logits, then the Gaussian's means, then its log sigmas."""
+    """What a head asks of a network. The outputs are `plain` numbers, then means, then log sigmas."""
 
-    logits: int
+    plain: int  # logits, for example
     continuous: int
     free_sigma: bool = True
     initial_log_sigma: float = 0.0
+    has_value: bool = True  # without one, a forward pass gives values of 0
+    activation: str = "tanh"  # of the dense hidden layers
 
     @property
     def size(self) -> int:
-        return self.logits + 2 * self.continuous
+        return self.plain + 2 * self.continuous
 
     @property
     def free(self) -> int:
@@ -37,7 +39,7 @@ class OutputLayout:
         return self.size - self.free
 
     def initial_outputs(self) -> Array:
-        return np.repeat([0.0, self.initial_log_sigma], [self.logits + self.continuous, self.continuous])
+        return np.repeat([0.0, self.initial_log_sigma], [self.plain + self.continuous, self.continuous])
 
 
 class Memory(NamedTuple):
@@ -63,15 +65,23 @@ class KroneckerFactors(NamedTuple):
     output_gradients: Array
 
 
-class Network(ABC):
-    """A function with one flat vector of parameters. Callers see NumPy arrays, whatever is inside."""
+class Parameters(ABC):
+    """Whatever keeps its weights in one flat vector."""
 
     layout: Layout
     parameters: Array  # flat float32; only `load` may change it
-    state_size = 0
 
     @abstractmethod
     def load(self, parameters: Array) -> None: ...
+
+    def add(self, delta: Array) -> None:
+        self.load(self.parameters + delta)
+
+
+class Network(Parameters):
+    """A policy's function from inputs to outputs. Callers see NumPy arrays, whatever is inside."""
+
+    state_size = 0
 
     @abstractmethod
     def act(self, inputs: Arrays, state: Array | None) -> tuple[Array, Array | None]:

@@ -2,37 +2,51 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
-from a3c.networks.architectures import Architecture, Convolutions
+from a3c import references
+from a3c.config.settings import Config
+from a3c.data.spaces import Leaf
+from a3c.errors import UsageError
+from a3c.networks.activations import NORM_EPSILON
+from a3c.networks.architectures import Architecture, Convolutions, choose_architecture
 from a3c.networks.base import HIDDEN_GAIN
 
 Shapes = dict[str, tuple[int, ...]]
 
 
-class Tower(nn.ModuleList):
-    """Dense layers, each followed by a tanh."""
+def norm_relu(x: Tensor) -> Tensor:
+    return torch.relu(x * torch.rsqrt(x.square().mean(dim=-1, keepdim=True) + NORM_EPSILON))
 
-    def __init__(self, widths: Sequence[int]) -> None:
+
+# The same as those in networks/activations.py.
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"tanh": torch.tanh, "norm-relu": norm_relu}
+
+
+class Tower(nn.ModuleList):
+    """Dense layers, each followed by the activation."""
+
+    def __init__(self, widths: Sequence[int], activation: str) -> None:
         super().__init__(nn.Linear(n_in, n_out) for n_in, n_out in itertools.pairwise(widths))
+        self._activation = activation
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self:
-            x = torch.tanh(layer(x))
+            x = ACTIVATIONS[self._activation](layer(x))
         return x
 
 
 class Dense(nn.Module):
-    """Tanh layers over all inputs: a tower each for policy and value, unless they must share features."""
+    """Dense layers over all inputs: a tower each for policy and value, unless they must share features."""
 
-    def __init__(self, shapes: Shapes, hidden: Sequence[int], *, shared: bool) -> None:
+    def __init__(self, shapes: Shapes, hidden: Sequence[int], activation: str, *, shared: bool) -> None:
         super().__init__()
         widths = [sum(map(math.prod, shapes.values())), *hidden]
-        self.policy = Tower(widths)
-        self.value = None if shared else Tower(widths)
+        self.policy = Tower(widths, activation)
+        self.value = None if shared else Tower(widths, activation)
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor | tuple[Tensor, Tensor]:
         x = torch.cat([part.flatten(1) for part in inputs.values()], dim=1)
@@ -42,12 +56,14 @@ class Dense(nn.Module):
 class Visual(nn.Module):
     """An encoder per image, beside one tower for whatever else is observed."""
 
-    def __init__(self, shapes: Shapes, architecture: Architecture, hidden: Sequence[int]) -> None:
+    def __init__(
+        self, shapes: Shapes, architecture: Architecture, hidden: Sequence[int], activation: str
+    ) -> None:
         super().__init__()
         self._images = [name for name, shape in shapes.items() if len(shape) == 3]
         self._vectors: Shapes = {name: shape for name, shape in shapes.items() if len(shape) == 1}
         self.images = nn.ModuleList(_encoder(shapes[name], architecture) for name in self._images)
-        self.vectors = Dense(self._vectors, hidden, shared=True) if self._vectors else None
+        self.vectors = Dense(self._vectors, hidden, activation, shared=True) if self._vectors else None
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
         features = [encode(inputs[name]) for name, encode in zip(self._images, self.images, strict=True)]
@@ -68,15 +84,30 @@ class Residual(nn.Module):
         return x.add(self.branch(x))
 
 
-def build_body(
-    shapes: Shapes, architecture: Architecture, hidden: Sequence[int], *, shared: bool
+def build_for(
+    config: Config, inputs: Sequence[Leaf], hidden: Sequence[int], activation: str, *, shared: bool
+) -> nn.Module:
+    """The user's model if there is one, else the built-in body that `--network` names."""
+    shapes = {leaf.name: leaf.input_shape for leaf in inputs}
+    if config.model:
+        model = references.resolve(config.model)(shapes)
+        if not isinstance(model, nn.Module):
+            raise UsageError(f"{config.model} returned a {type(model).__name__}, not an nn.Module")
+        return model
+    body = _built_in(shapes, choose_architecture(config, inputs), hidden, activation, shared=shared)
+    _initialize(body)
+    return body
+
+
+def _built_in(
+    shapes: Shapes, architecture: Architecture, hidden: Sequence[int], activation: str, *, shared: bool
 ) -> nn.Module:
     if architecture.encoders:
-        return Visual(shapes, architecture, hidden)
-    return Dense(shapes, hidden if architecture.hidden_layers else (), shared=shared)
+        return Visual(shapes, architecture, hidden, activation)
+    return Dense(shapes, hidden if architecture.hidden_layers else (), activation, shared=shared)
 
 
-def initialize(body: nn.Module) -> None:
+def _initialize(body: nn.Module) -> None:
     # Orthogonal weights would compound through the residual blocks, so those keep torch's smaller default.
     kept = {layer for block in body.modules() if isinstance(block, Residual) for layer in block.branch}
     for layer in body.modules():

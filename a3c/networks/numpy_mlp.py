@@ -3,11 +3,13 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from a3c.arrays import Array, Arrays
 from a3c.data.spaces import Leaf
+from a3c.networks.activations import ACTIVATIONS, Activation
 from a3c.networks.base import (
     HIDDEN_GAIN,
     POLICY_GAIN,
@@ -24,28 +26,35 @@ from a3c.networks.layout import Layout
 SATURATING = 32.0  # tanh gives exactly 1 for this, so a constant input of 1 can pass through a hidden layer
 
 
-class Tower:
-    """Dense layers with tanh between them, on views of the flat parameters."""
+class TowerPass(NamedTuple):
+    """What went through a tower."""
 
-    def __init__(self, names: Sequence[str], parameters: Arrays) -> None:
-        self.names = names
+    inputs: Array
+    hidden: list[Activation]
+    outputs: Array
+
+
+class Tower:
+    """Dense layers with an activation between them, on views of the flat parameters."""
+
+    def __init__(self, names: Sequence[str], parameters: Arrays, activation: type[Activation]) -> None:
+        self.names, self._activation = names, activation
         self._layers = [(parameters[f"{name}.weight"], parameters[f"{name}.bias"]) for name in names]
 
     def initialize(self, last_gain: float, rng: np.random.Generator) -> None:
         for weight, _ in self._layers:
             gain = last_gain if weight is self._layers[-1][0] else HIDDEN_GAIN
-            weight[:] = gain * _orthogonal(weight.shape, rng)
+            weight[:] = gain * orthogonal(weight.shape, rng)
 
-    def forward(self, x: Array) -> list[Array]:
-        """Each layer's input, and then the output."""
-        activations = [x]
+    def forward(self, inputs: Array) -> TowerPass:
+        x, hidden = inputs, []
         for depth, (weight, bias) in enumerate(self._layers):
             if depth:
-                np.tanh(x, out=x)
+                hidden.append(self._activation(x))
+                x = hidden[-1].output
             x = x.dot(weight.T)
             x += bias
-            activations.append(x)
-        return activations
+        return TowerPass(inputs, hidden, x)
 
     def folded(self) -> list[Array]:
         """Each layer as one matrix, for inputs that end in a 1. Each hidden layer passes that 1 on."""
@@ -56,15 +65,14 @@ class Tower:
             matrices.append(matrix)
         return [*matrices[:-1], matrices[-1][:, :-1]]
 
-    def backward(self, activations: list[Array], gradient: Array) -> dict[str, tuple[Array, Array]]:
+    def backward(self, passed: TowerPass, gradient: Array) -> dict[str, tuple[Array, Array]]:
         """Each layer's input, and the gradient of its output."""
         layers = {}
-        for depth in reversed(range(len(self._layers))):
-            x = activations[depth]
-            layers[self.names[depth]] = x, gradient
-            if depth:
-                gradient = gradient.dot(self._layers[depth][0])
-                gradient *= 1 - x * x
+        for depth in range(len(self._layers) - 1, 0, -1):
+            before = passed.hidden[depth - 1]
+            layers[self.names[depth]] = before.output, gradient
+            gradient = before.backward(gradient.dot(self._layers[depth][0]))
+        layers[self.names[0]] = passed.inputs, gradient
         return layers
 
 
@@ -79,7 +87,8 @@ class NumpyNetwork(Network):
         width = sum(math.prod(leaf.input_shape) for leaf in leaves)
         shapes: dict[str, tuple[int, ...]] = {"log_sigma": (outputs.free,)} if outputs.free else {}
         names = {}
-        for role, last in (("policy", self._units), ("value", 1)):
+        towers = {"policy": self._units, "value": 1} if outputs.has_value else {"policy": self._units}
+        for role, last in towers.items():
             names[role] = [*(f"body.{role}.{depth}" for depth in range(len(hidden))), f"{role}_head"]
             for name, (n_in, n_out) in zip(
                 names[role], itertools.pairwise([width, *hidden, last]), strict=True
@@ -88,12 +97,15 @@ class NumpyNetwork(Network):
         self.layout = Layout(shapes)
         self.parameters = np.zeros(self.layout.size, np.float32)
         self._named = self.layout.views(self.parameters)
-        self._policy, self._value = Tower(names["policy"], self._named), Tower(names["value"], self._named)
+        activation = ACTIVATIONS[outputs.activation]
+        self._policy = Tower(names["policy"], self._named, activation)
+        self._value = Tower(names["value"], self._named, activation) if outputs.has_value else None
         self._initialize(np.random.default_rng(seed))
 
     def _initialize(self, rng: np.random.Generator) -> None:
         self._policy.initialize(POLICY_GAIN, rng)
-        self._value.initialize(VALUE_GAIN, rng)
+        if self._value:
+            self._value.initialize(VALUE_GAIN, rng)
         self._named["policy_head.bias"][:] = self._outputs.initial_outputs()[: self._units]
         if self._outputs.free:
             self._named["log_sigma"][:] = self._outputs.initial_log_sigma
@@ -102,7 +114,7 @@ class NumpyNetwork(Network):
         self.parameters[:] = parameters
 
     def act(self, inputs: Arrays, state: Array | None) -> tuple[Array, Array | None]:
-        return self._with_sigma(self._policy.forward(_join(inputs))[-1]), state
+        return self._with_sigma(self._policy.forward(join_inputs(inputs)).outputs), state
 
     def folded_policy(self) -> list[Array]:
         """`act` as nothing but products with tanh between them, on inputs that end in a 1."""
@@ -112,8 +124,9 @@ class NumpyNetwork(Network):
         return [*hidden, np.hstack([last, sigma])]
 
     def forward(self, inputs: Arrays, memory: Memory | None = None, *, gradient: bool = True) -> Forward:
-        x = _join(inputs)
-        policy, value = self._policy.forward(x), self._value.forward(x)
+        x = join_inputs(inputs)
+        policy = self._policy.forward(x)
+        value = self._value.forward(x) if self._value else None
 
         def backward(d_outputs: Array | None, d_values: Array | None) -> Array:
             flat = np.zeros(self.layout.size, np.float32)
@@ -123,17 +136,18 @@ class NumpyNetwork(Network):
                 layers |= self._policy.backward(policy, d_outputs[:, : self._units])
                 if self._outputs.free:
                     named["log_sigma"][:] = ones @ d_outputs[:, self._units :]
-            if d_values is not None:
+            if d_values is not None and self._value and value:
                 layers |= self._value.backward(value, d_values[:, None])
             for name, (seen, d_layer) in layers.items():
                 np.dot(d_layer.T, seen, out=named[f"{name}.weight"])
                 np.dot(ones, d_layer, out=named[f"{name}.bias"])
             return flat
 
-        return Forward(self._with_sigma(policy[-1]), value[-1][:, 0], x[:, :0], backward)
+        values = value.outputs[:, 0] if value else np.zeros(len(x), np.float32)
+        return Forward(self._with_sigma(policy.outputs), values, x[:, :0], backward)
 
     def factors(self, inputs: Arrays, output_gradients: Array) -> dict[str, KroneckerFactors]:
-        x = _join(inputs)
+        x = join_inputs(inputs)
         layers = self._policy.backward(self._policy.forward(x), output_gradients[:, : self._units])
         if self._outputs.free:
             layers["log_sigma"] = x[:, :0], output_gradients[:, self._units :]
@@ -148,12 +162,12 @@ class NumpyNetwork(Network):
         return outputs
 
 
-def _join(inputs: Arrays) -> Array:
+def join_inputs(inputs: Arrays) -> Array:
     parts = list(inputs.values())
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 
-def _orthogonal(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+def orthogonal(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     q, r = np.linalg.qr(rng.standard_normal((max(shape), min(shape))))
     q *= np.sign(np.diag(r))
     return q if q.shape == shape else q.T

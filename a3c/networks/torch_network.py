@@ -1,4 +1,7 @@
-"""A torch module behind the interface that the NumPy networks have."""
+"""Torch modules behind the interface that the NumPy networks have."""
+
+import contextlib
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -7,27 +10,41 @@ from torch import Tensor, nn
 from a3c.arrays import Array, Arrays
 from a3c.errors import UnsupportedOperation, UsageError
 from a3c.networks.actor_critic import ActorCritic
-from a3c.networks.base import Forward, KroneckerFactors, Memory, Network, with_ones
+from a3c.networks.base import Forward, KroneckerFactors, Memory, Network, Parameters, with_ones
 from a3c.networks.layout import Layout
 
 
-class TorchNetwork(Network):
-    """The module owns its tensors and the flat vector is copied in, because `.to()` would detach views.
+@contextlib.contextmanager
+def seeded_torch(seed: int) -> Iterator[None]:
+    """For building a module, without disturbing the caller's own random numbers."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
+
+class FlatModule(Parameters):
+    """A torch module whose weights are read and set as one flat vector.
+
+    The module owns its tensors and the vector is copied in, because `.to()` would detach views.
     Frozen parameters and buffers are in the vector with a gradient of 0, so they reach every actor too.
     """
 
-    def __init__(self, module: ActorCritic, device: str = "cpu") -> None:
-        self.module = module.to(device)
-        self.state_size = module.state_size
-        self._device = module.policy_head.weight.device  # with its index: "cuda" alone differs by thread
+    def __init__(self, module: nn.Module, device: str) -> None:
+        if device == "cuda" and not torch.cuda.is_available():
+            raise UsageError("--device cuda: torch finds no GPU on this machine")
+        if device == "auto":
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+        module.to(device)
+        self._device = next(module.parameters()).device  # with its index: "cuda" alone differs by thread
         self._tensors: dict[str, Tensor] = dict(module.named_parameters()) | dict(module.named_buffers())
         self._trained = {name: tensor for name, tensor in self._tensors.items() if tensor.requires_grad}
         for name, tensor in self._tensors.items():
             if tensor.is_complex() or not torch.equal(tensor.float().to(tensor.dtype), tensor):
                 raise UsageError(f"the model's {name!r} holds {tensor.dtype} values that float32 cannot")
         self.layout = Layout({name: tuple(tensor.shape) for name, tensor in self._tensors.items()})
-        self.parameters = self.layout.flatten({name: _array(x.float()) for name, x in self._tensors.items()})
+        self.parameters = self.layout.flatten(
+            {name: as_array(x.float()) for name, x in self._tensors.items()}
+        )
         self._named = {name: torch.from_numpy(x) for name, x in self.layout.views(self.parameters).items()}
 
     def load(self, parameters: Array) -> None:
@@ -36,12 +53,32 @@ class TorchNetwork(Network):
             for name, tensor in self._tensors.items():
                 tensor.copy_(self._named[name])
 
+    @staticmethod
+    def _gradients(results: list[Tensor], seeds: list[Tensor], of: dict[str, Tensor]) -> Arrays:
+        """Leaves out the tensors that the results do not depend on."""
+        found = torch.autograd.grad(results, list(of.values()), seeds, retain_graph=True, allow_unused=True)
+        return {name: as_array(part) for name, part in zip(of, found, strict=True) if part is not None}
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(np.require(array, requirements=("C", "W"))).to(self._device)
+
+    def _each(self, arrays: Arrays) -> dict[str, Tensor]:
+        return {name: self._tensor(array) for name, array in arrays.items()}
+
+
+class TorchNetwork(FlatModule, Network):
+    """For images, memory, a user's model, or a GPU."""
+
+    def __init__(self, module: ActorCritic, device: str = "cpu") -> None:
+        super().__init__(module, device)
+        self.module, self.state_size = module, module.state_size
+
     def act(self, inputs: Arrays, state: Array | None) -> tuple[Array, Array | None]:
         with torch.no_grad():
             outputs, _, after = self.module(
                 self._each(inputs), None if state is None else self._tensor(state)
             )
-        return _array(outputs), _array(after)
+        return as_array(outputs), as_array(after)
 
     def forward(self, inputs: Arrays, memory: Memory | None = None, *, gradient: bool = True) -> Forward:
         with torch.set_grad_enabled(gradient):
@@ -54,7 +91,7 @@ class TorchNetwork(Network):
             gradients = self._gradients([y for y, _ in pairs], [d for _, d in pairs], self._trained)
             return self.layout.flatten(gradients)
 
-        return Forward(_array(outputs), _array(values), _array(states), backward)
+        return Forward(as_array(outputs), as_array(values), as_array(states), backward)
 
     def factors(self, inputs: Arrays, output_gradients: Array) -> dict[str, KroneckerFactors]:
         calls: dict[nn.Module, list[tuple[Tensor, Tensor]]] = {}
@@ -80,7 +117,7 @@ class TorchNetwork(Network):
                 )
         factors = {}
         for name, d_layer in self._gradients(*seeds, {name: y for name, (_, y) in once.items()}).items():
-            seen = _array(once[name][0])
+            seen = as_array(once[name][0])
             factors[name] = KroneckerFactors(seen if dense[name].bias is None else with_ones(seen), d_layer)
         if self.module.log_sigma is not None:
             d_sigma = output_gradients[:, -len(self.module.log_sigma) :]
@@ -101,7 +138,7 @@ class TorchNetwork(Network):
         trained = {name: tensor.detach() for name, tensor in self._trained.items()}
         scores = np.zeros((len(output_gradients), self.layout.size), np.float32)
         for name, rows in per_sample(trained, self._each(inputs), self._tensor(output_gradients)).items():
-            scores[:, self.layout.slices[name]] = _array(rows.reshape(len(scores), -1))
+            scores[:, self.layout.slices[name]] = as_array(rows.reshape(len(scores), -1))
         return scores
 
     def _is_dense(self, name: str, layer: nn.Module) -> bool:
@@ -112,18 +149,6 @@ class TorchNetwork(Network):
             for part, tensor in layer.named_parameters()
         )
 
-    @staticmethod
-    def _gradients(results: list[Tensor], seeds: list[Tensor], of: dict[str, Tensor]) -> Arrays:
-        """Leaves out the tensors that the results do not depend on."""
-        found = torch.autograd.grad(results, list(of.values()), seeds, retain_graph=True, allow_unused=True)
-        return {name: _array(part) for name, part in zip(of, found, strict=True) if part is not None}
 
-    def _tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(np.require(array, requirements=("C", "W"))).to(self._device)
-
-    def _each(self, arrays: Arrays) -> dict[str, Tensor]:
-        return {name: self._tensor(array) for name, array in arrays.items()}
-
-
-def _array(tensor: Tensor) -> Array:
+def as_array(tensor: Tensor) -> Array:
     return tensor.detach().cpu().numpy()

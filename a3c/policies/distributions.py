@@ -32,6 +32,9 @@ class NoisePool:
     def standard_normal(self, *, size: tuple[int, ...]) -> Array:
         return self._next("standard_normal", size)
 
+    def random(self, *, size: tuple[int, ...]) -> Array:
+        return self._next("random", size)
+
     def _next(self, kind: str, size: tuple[int, ...]) -> Array:
         if not (pool := self._pools.get((kind, size))):
             draws = getattr(self._rng, kind)(size=(1 + POOL_SIZE // math.prod(size), *size))

@@ -17,10 +17,11 @@ from a3c.policies.transforms import OBSERVATION_CLIP, Standardize
 
 
 def can_fold(policy: NetworkPolicy) -> bool:
-    """It takes a NumPy network, and one vector of floats as the whole observation."""
+    """It takes a NumPy network of tanh layers, and one vector of floats as the whole observation."""
     leaf = policy.spaces.observations[0]
     plain = not leaf.path and leaf.kind == "vector" and leaf.dtype in ("float32", "float64")
-    return plain and policy.spaces.mask == "none" and isinstance(policy.network, NumpyNetwork)
+    numpy_tanh = isinstance(policy.network, NumpyNetwork) and policy.head.outputs.activation == "tanh"
+    return plain and numpy_tanh and policy.spaces.mask == "none"
 
 
 class FoldedPolicy(ActingPolicy):

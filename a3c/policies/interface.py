@@ -11,7 +11,7 @@ import numpy as np
 
 from a3c.arrays import Array, Arrays
 from a3c.errors import UnsupportedOperation
-from a3c.networks.base import KroneckerFactors
+from a3c.networks.base import KroneckerFactors, Parameters
 from a3c.networks.layout import Layout
 from a3c.policies.distributions import Distribution
 
@@ -93,8 +93,12 @@ class Policy(ABC):
         raise UnsupportedOperation(f"{type(self).__name__} has no Kronecker factors")
 
 
-def soft_update(target: Policy, online: Policy, tau: float) -> None:
+def soft_update(target: Policy | Parameters, online: Policy | Parameters, tau: float) -> None:
     """Move `target` by tau * (online - target)."""
+    if isinstance(target, Parameters) and isinstance(online, Parameters):
+        target.add(tau * (online.parameters - target.parameters))
+        return
+    assert isinstance(target, Policy) and isinstance(online, Policy), "both must be of one kind"
     ours = target.get_parameters()
     theirs = target.layout.views(target.layout.flatten(online.get_parameters()))
     target.update_parameters({name: tau * (theirs[name] - ours[name]) for name in online.layout.shapes})

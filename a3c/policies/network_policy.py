@@ -8,7 +8,7 @@ import numpy as np
 from a3c.arrays import Array, Arrays
 from a3c.config.settings import Config
 from a3c.data.spaces import MASK, Leaf, Spaces
-from a3c.errors import UnsupportedOperation, UsageError
+from a3c.errors import UsageError
 from a3c.networks import build_network
 from a3c.networks.architectures import choose_architecture
 from a3c.networks.base import Forward, KroneckerFactors, Memory
@@ -36,7 +36,6 @@ class NetworkPolicy(Policy, ActingPolicy):
         )
         self.head = build_head(config, spaces)
         self.network = build_network(config, self.normalizer.input_leaves, self.head.outputs, device)
-        self.actor_values: dict[str, float] = {}  # what the learner published with these weights
 
     @staticmethod
     def for_spaces(observation_space: Any, action_space: Any, **settings: Any) -> "NetworkPolicy":
@@ -104,15 +103,8 @@ class NetworkPolicy(Policy, ActingPolicy):
         return Evaluation(distribution.log_prob(actions), distribution.entropy(), forward.values, backward)
 
     def mean_action_gradient(self, observations: Observations, weights: Array) -> Arrays:
-        if not (width := self.spaces.continuous):
-            raise UnsupportedOperation("a policy with only discrete actions has no mean action")
         forward = self.forward(self._named(observations))
-        d_outputs = np.zeros_like(forward.outputs)
-        means = slice(-2 * width, -width)
-        gaussian = distributions.Gaussian(
-            forward.outputs[:, means], forward.outputs[:, -width:], self.spaces.bounded
-        )
-        d_outputs[:, means] = _rows(weights) * gaussian.mean_slope()
+        d_outputs = self.head.mean_action_gradient(forward.outputs, _rows(weights))
         return self.layout.views(forward.backward(d_outputs, None))
 
     def score_matrix(self, observations: Observations, actions: Array) -> Array:

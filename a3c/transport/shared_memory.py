@@ -168,5 +168,5 @@ class PublishedWeights:
             # After another publication, the publisher may have begun to refill this slot, so we copy again.
             if self.publications == publications:
                 policy.normalizer.load(statistics)
-                policy.actor_values = msgspec.msgpack.decode(values)
+                policy.head.actor_values = msgspec.msgpack.decode(values)
                 return WeightsCopy(publications, version, lease)

@@ -15,6 +15,7 @@ from a3c.data.spaces import MASK
 from a3c.errors import RunFailed, UsageError, import_extra
 from a3c.networks import build_torch_network
 from a3c.policies.distributions import MASKED_LOGIT, MAX_MEAN
+from a3c.policies.heads import QUANTILES, QHead, TanhHead
 from a3c.policies.transforms import OBSERVATION_CLIP, Flatten, Halve, OneHot, Standardize, Transform
 from a3c.storage.checkpoint import Checkpoint
 from a3c.storage.files import write_atomically
@@ -32,6 +33,7 @@ class ExportedPolicy(nn.Module):
         twin.load(policy.network.parameters)
         self.network = twin.module
         self._spaces, self._transforms = policy.spaces, policy.normalizer.transforms
+        self._head = policy.head
         self._decoders = ActionDecoder(policy.spaces).leaves
         self.examples = {name: torch.from_numpy(array) for name, array in policy.spaces.allocate(2).items()}
         self.outputs = [".".join(map(str, ("action", *leaf.path))) for leaf in policy.spaces.actions]
@@ -47,21 +49,31 @@ class ExportedPolicy(nn.Module):
             for transform in transforms:
                 inputs[name] = _transform(transform, inputs[name])
         outputs, _, state = self.network(inputs, named.get(STATE))
-        choices, continuous = self._spaces.choices, self._spaces.continuous
-        logits, means, _ = outputs.split([sum(choices), continuous, continuous], dim=1)
-        means = torch.where(
-            torch.from_numpy(self._spaces.bounded), MAX_MEAN * torch.tanh(means / MAX_MEAN), means
-        )
+        logits, means = self._logits_and_means(outputs)
+        choices = self._spaces.choices
         if MASK in named:
             logits = torch.where(named[MASK], logits, MASKED_LOGIT)
         columns = []
         if choices:
-            columns += [part.argmax(dim=1, keepdim=True).double() for part in logits.split(choices, dim=1)]
-        if continuous:
+            columns += [
+                part.argmax(dim=1, keepdim=True).double() for part in torch.split(logits, choices, dim=1)
+            ]
+        if self._spaces.continuous:
             columns.append(means.double())
         flat = torch.cat(columns, dim=1)
         actions = tuple(_decode(decoder, flat) for decoder in self._decoders)
         return (*actions, state) if STATE in named else actions
+
+    def _logits_and_means(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """What the greedy discrete actions maximise, and the greedy continuous ones."""
+        choices, continuous = sum(self._spaces.choices), self._spaces.continuous
+        if isinstance(self._head, TanhHead):
+            return outputs[:, :0], torch.tanh(outputs[:, :continuous])
+        if isinstance(self._head, QHead):
+            return outputs[:, QUANTILES:].reshape(-1, choices, QUANTILES).sum(dim=2), outputs[:, :0]
+        logits, means, _ = torch.split(outputs, [choices, continuous, continuous], dim=1)
+        bounded = torch.from_numpy(self._spaces.bounded)
+        return logits, torch.where(bounded, MAX_MEAN * torch.tanh(means / MAX_MEAN), means)
 
 
 def export(checkpoint: Checkpoint, path: Path) -> list[str]:

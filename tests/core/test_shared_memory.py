@@ -19,6 +19,6 @@ def test_a_clone_of_published_weights_is_never_torn():
             _, version, _ = published.clone_into(policy)
             assert (policy.network.parameters == version).all()
             assert (policy.normalizer.statistics == version).all()
-            assert policy.actor_values == {"x" * (version % 30): version}
+            assert policy.head.actor_values == {"x" * (version % 30): version}
     finally:
         publisher.close()

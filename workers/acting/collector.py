@@ -28,10 +28,13 @@ class Collector:
         self.policy, self.vitals = policy, vitals
         self._config, self._envs, self._rng = config, envs, NoisePool(rng)
         self._state: Array = np.zeros((envs.count, policy.network.state_size), np.float32)
+        # Goes up by 1 with each rollout, from a random start. It tells a replay which rollout follows which.
+        self._sequence = rng.spawn(1)[0].integers(2**62, size=envs.count)
         self._running_return: Any = np.float32(0)
 
     def collect(self) -> Rollout:
         rollout = self._blank()
+        self._sequence = self._sequence + 1
         outputs, endings = self._play(rollout)
         for name, array in self._envs.buffer.arrays.items():
             rollout.observations[name][-1] = array
@@ -78,7 +81,7 @@ class Collector:
             terminated=np.zeros(grid, bool),
             truncated=np.zeros(grid, bool),
             valid=np.ones(grid, bool),
-            columns={"env": self._envs.pool.first + np.arange(envs)},
+            columns={"env": self._envs.pool.first + np.arange(envs), "sequence": self._sequence},
         )
 
     def _fill_log_probs(self, rollout: Rollout, outputs: Array) -> None:

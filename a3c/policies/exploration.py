@@ -1,0 +1,104 @@
+"""How the replay algorithms' actors vary their actions. Continuous actions are from -1 to 1."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from a3c.arrays import Array
+from a3c.errors import UnsupportedOperation
+from a3c.policies.distributions import HALF_LOG_TWO_PI, Distribution, Noise, from_outputs
+
+
+class Exploration(Distribution):
+    """Its probabilities are not worked out, since a replay learns from an action however it was chosen."""
+
+    def log_prob(self, actions: Array) -> Array:
+        return np.zeros(len(actions), np.float32)
+
+    def entropy(self) -> Array:
+        raise UnsupportedOperation("the policy of a replay algorithm has no entropy in closed form")
+
+    def log_prob_gradient(self, actions: Array) -> Array:
+        raise UnsupportedOperation("the policy of a replay algorithm has no score")
+
+    def entropy_gradient(self) -> Array:
+        return self.entropy()
+
+
+class Uniform(Exploration):
+    """Any action alike, for the warm-up."""
+
+    def __init__(self, count: int, action_size: int) -> None:
+        self.action_size, self._shape = action_size, (count, action_size)
+
+    def sample(self, rng: Noise) -> Array:
+        return np.asarray(2 * rng.random(size=self._shape) - 1, np.float32)
+
+    def mode(self) -> Array:
+        return np.zeros(self._shape, np.float32)
+
+
+class SquashedGaussian(Exploration):
+    """SAC's policy: the tanh of a Gaussian. `outputs` are means, and then unbounded log sigmas."""
+
+    def __init__(self, outputs: Array) -> None:
+        self.action_size = size = outputs.shape[1] // 2
+        self._mean, self._bounded = outputs[:, :size], np.tanh(outputs[:, size:])
+        self.log_std = 3 * self._bounded - 1  # from -4 to 2
+        self.std = np.exp(self.log_std)
+
+    def mode(self) -> Array:
+        return np.asarray(np.tanh(self._mean))
+
+    def sample(self, rng: Noise) -> Array:
+        return np.asarray(
+            np.tanh(self._mean + self.std * rng.standard_normal(size=self.std.shape)), np.float32
+        )
+
+    def from_noise(self, noise: Array) -> tuple[Array, Array]:
+        """The actions that this standard normal noise gives, and their log-probabilities."""
+        unsquashed = self._mean + self.std * noise
+        size = np.abs(unsquashed)
+        log_slope = 2 * (math.log(2) - size - np.log1p(np.exp(-2 * size)))  # log(1 - tanh^2), even near +-1
+        log_probs = -(0.5 * noise * noise + self.log_std + HALF_LOG_TWO_PI + log_slope).sum(axis=1)
+        return np.tanh(unsquashed), log_probs
+
+    def gradient_at(self, noise: Array, actions: Array, d_actions: Array, d_log_probs: float) -> Array:
+        """From the gradients of what `from_noise` gave to that of the outputs, with the noise held fixed."""
+        d_mean = d_actions * (1 - actions * actions) + 2 * d_log_probs * actions
+        d_log_std = d_mean * self.std * noise - d_log_probs
+        return np.hstack([d_mean, d_log_std * 3 * (1 - self._bounded * self._bounded)])
+
+
+class NoisyAction(Exploration):
+    """A deterministic action with Gaussian noise. Clipped here, so the replay holds what the env got."""
+
+    def __init__(self, action: Array, sigma: float) -> None:
+        self.action_size, self._action, self._sigma = action.shape[1], action, sigma
+
+    def mode(self) -> Array:
+        return self._action
+
+    def sample(self, rng: Noise) -> Array:
+        noise = self._sigma * rng.standard_normal(size=self._action.shape)
+        return np.asarray(np.clip(self._action + noise, -1, 1), np.float32)
+
+
+class EpsilonGreedy(Exploration):
+    """Each discrete action is the legal one of the highest value, or with chance epsilon any legal one."""
+
+    def __init__(self, values: Array, choices: Sequence[int], mask: Array | None, epsilon: float) -> None:
+        self.action_size, self._epsilon = len(choices), epsilon
+        self._values, self._choices, self._mask = values, choices, mask
+
+    def mode(self) -> Array:
+        return from_outputs(self._values, self._choices, self._mask).mode()
+
+    def sample(self, rng: Noise) -> Array:
+        best = self.mode()
+        explores = rng.random(size=best.shape) < self._epsilon
+        if not np.any(explores):
+            return best
+        any_legal = from_outputs(np.zeros_like(self._values), self._choices, self._mask).sample(rng)
+        return np.where(explores, any_legal, best)
