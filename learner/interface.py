@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from a3c.arrays import Array, Arrays
@@ -34,6 +35,8 @@ class Learner(ABC):
     and statistics; the job may change it freely. What actors do not need, such as critics, it keeps itself.
     """
 
+    batch_steps: int  # rollouts are gathered until they have this many steps
+
     @abstractmethod
     def wants_data(self) -> bool:
         """Whether it can take a batch now. Until it can, actors get no credits, and soon wait."""
@@ -55,8 +58,15 @@ class Learner(ABC):
         """A private copy. Called only between jobs."""
 
     @abstractmethod
-    def restore(self, state: LearnerState | None) -> None:
-        """Go on from a checkpoint's state, or with None from the beginning."""
+    def restore(self, state: LearnerState | None, directory: Path) -> None:
+        """Go on from a checkpoint's state, or with None from the start. `directory` is the run's."""
+
+    def start_from(self, state: LearnerState) -> None:  # noqa: B027
+        """For `--init-from`, after `restore`: the state of the learner that trained the initial weights."""
+
+    def report(self) -> Stats:
+        """Numbers for a line of metrics."""
+        return {}
 
     def actor_values(self) -> dict[str, float]:
         """A few named numbers that reach every actor with the weights."""

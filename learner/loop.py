@@ -154,6 +154,7 @@ class LearnerLoop:
         self._reported_at = time.monotonic()
         steps, seconds, hosts = self._live.steps.total, self._live.seconds, self._registry.hosts
         metrics = {"steps": steps, "seconds": seconds, **self._metrics.report(steps)} | {
+            **self._learner.report(),
             "workers": sum(len(host.workers) for host in hosts),
             "updates": self._live.version.total,
             "learning_rate": self._config.learning_rate(steps, seconds),

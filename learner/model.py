@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from pathlib import Path
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Model:
         self.learner = build_learner(config, self.policy, self.live.optimizer(), ranks)
         self.statistics = self.policy.normalizer.statistics
 
-    def start(self, checkpoint: Checkpoint | None, *, weights_only: bool) -> None:
+    def start(self, checkpoint: Checkpoint | None, directory: Path, *, weights_only: bool) -> None:
         """Sets all of the live state, since under A3C it still holds what a learner that died left."""
         if checkpoint:
             # Weights may well be carried over to another version of the simulator.
@@ -41,7 +42,9 @@ class Model:
         counters = resumed.counters if resumed else Counters()
         self.live.parameters[:] = self.policy.network.parameters
         self.statistics = self.policy.normalizer.statistics
-        self.learner.restore(LearnerState(resumed.optimizer, resumed.rule) if resumed else None)
+        self.learner.restore(LearnerState(resumed.optimizer, resumed.rule) if resumed else None, directory)
+        if checkpoint and weights_only:
+            self.learner.start_from(LearnerState(checkpoint.optimizer, checkpoint.rule))
         self.live.steps.total, self.live.version.total = counters.steps, counters.version
         self.live.seconds = counters.seconds
 

@@ -80,7 +80,7 @@ def open_learner(
 
             choose_gpu()
         model = Model(config, spaces, local.shared if local else None, spec.ranks)
-        model.start(saved or spec.initial, weights_only=not saved)
+        model.start(saved or spec.initial, archive.folder.parent, weights_only=not saved)
         if not first:
             emit(events.Started(counters.steps if saved else None, port))
         published = local.published if local else None

@@ -14,6 +14,7 @@ from pathlib import Path
 from trees import ROOT, installed
 
 COMMON = "--seed 1 --workers 1 --preset none --envs-per-worker 8 --hidden 16 --report-every 60"
+REPLAY = "--steps 4k --replay-size 2k"
 RUNS = {
     "a3c": "--env CartPole-v1 --algo a3c --steps 30k --lr 3e-3",
     "acktr": "--env CartPole-v1 --algo acktr --steps 16k",
@@ -21,6 +22,9 @@ RUNS = {
     "dict-mask": "--env support.stored:Valves --steps 8k --lr 3e-3 --objective adaptive-kl",
     "cnn-fast": "--env support.stored:Lamp --network cnn-fast --algo impala --steps 3k --lr 5e-4",
     "own-algorithm": "--env CartPole-v1 --algo support.stored:DECLARED --steps 16k --sharpness 2",
+    "sac": f"--env support.stored:Dial --algo sac --critic-hidden 16 {REPLAY}",
+    "td3": f"--env support.stored:Dial --algo td3 --critic-hidden 16 {REPLAY}",
+    "dqn": f"--env CartPole-v1 --algo dqn {REPLAY}",
     "own-rule": "--env CartPole-v1 --algo support.stored:Reinforce --steps 16k --lr 1e-2 --epochs 3",
 }
 KEPT = ("config.toml", "run.json", "status.json", "metrics.jsonl")
@@ -38,6 +42,8 @@ def store(flags: str, variables: dict[str, str], target: Path) -> None:
         shutil.copytree(run / "checkpoints", target / "checkpoints")
         for name in (*KEPT, "behaviour.json"):
             shutil.copy(run / name, target)
+        for replay in run.glob("replay.bin"):
+            shutil.copy(replay, target)
 
 
 def main() -> None:

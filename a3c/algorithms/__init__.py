@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from a3c import references
 from a3c.config.common import CommonSettings
-from a3c.config.fields import read_values, settings_of
+from a3c.config.fields import Setting, read_values, settings_of
 from a3c.errors import UsageError, unknown
 
 BUILT_IN = {
@@ -21,6 +21,10 @@ BUILT_IN = {
     "a2c": "a3c.algorithms.a2c:A2C",
     "trpo": "a3c.algorithms.trpo:TRPO",
     "acktr": "a3c.algorithms.acktr:ACKTR",
+    "sac": "a3c.algorithms.sac:SAC",
+    "td3": "a3c.algorithms.td3:TD3",
+    "ddpg": "a3c.algorithms.ddpg:DDPG",
+    "dqn": "a3c.algorithms.dqn:DQN",
 }
 # Keywords of `a3c.train`, and keys of stored settings, that are not settings themselves.
 RESERVED_NAMES = ("callback", "config", "extra_settings", "format", "head", "quiet", "resume", "run_dir")
@@ -94,6 +98,11 @@ def _check_name(name: str) -> None:
         raise UsageError(f"a setting cannot be named {name}: its name must be in lower case")
     if name.startswith("no_"):
         raise UsageError(f"a setting cannot be named {name}: flags that begin with --no- turn a setting off")
+
+
+def built_in_settings() -> dict[str, Setting]:
+    """Those of every built-in algorithm. This imports each one, so call it only when one's are not enough."""
+    return {name: own for algo in BUILT_IN for name, own in settings_of(built_in(algo).settings).items()}
 
 
 def built_in(name: str) -> Algorithm:

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from a3c.algorithms import Algorithm
-from a3c.algorithms.shared import ActorCriticSettings
-from a3c.config.common import CommonSettings
+from a3c.algorithms.shared import ActorCriticSettings, refuse_recurrent
 from a3c.config.fields import setting
 
 
@@ -16,11 +15,6 @@ class NaturalSettings(ActorCriticSettings):
     damping: float = setting(0.01, "added to the Fisher matrix", positive=True)
     epochs: int = setting(5, "the critic's passes over a batch", low=1, high=1000)
     minibatch: int = setting(128, "steps per gradient of the critic", low=1)
-
-
-def refuse_recurrent(config: CommonSettings) -> None:
-    if config.recurrent != "none":
-        raise ValueError(f"--algo {config.algo} does not support --recurrent")
 
 
 TRPO = Algorithm(

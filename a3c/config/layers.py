@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from a3c.algorithms import Algorithm
+from a3c.algorithms import Algorithm, built_in_settings
 from a3c.config import parsers, presets
 from a3c.config.common import CommonSettings
 from a3c.config.fields import Setting, read_values, settings_of
@@ -79,8 +79,12 @@ def known_settings(algorithm: Algorithm) -> dict[str, Setting]:
 
 
 def check_names(settings: Layer, algo: str) -> None:
-    if settings.keys() - settings_of(Config).keys():
-        refuse_unknown(settings, known_settings(find_algorithm(algo)))
+    """A setting of another built-in algorithm is no mistake in spelling, so it passes, to be warned of."""
+    if not settings.keys() - settings_of(Config).keys():
+        return
+    known = known_settings(find_algorithm(algo))
+    if settings.keys() - known.keys():
+        refuse_unknown(settings, known | built_in_settings())
 
 
 def _configure(algorithm: Algorithm, values: Layer) -> Config:

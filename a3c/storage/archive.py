@@ -6,6 +6,7 @@ from pathlib import Path
 from a3c.storage.checkpoint import Checkpoint, DamagedCheckpoint
 
 log = logging.getLogger(__name__)
+REPLAY_FILE = "replay.bin"  # beside the folder of checkpoints
 
 
 class CheckpointArchive:

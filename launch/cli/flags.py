@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NoReturn
 
-from a3c.algorithms import BUILT_IN
+from a3c.algorithms import BUILT_IN, built_in_settings
 from a3c.config import parsers
 from a3c.config.command_line import REPEATED, flag_of
 from a3c.config.common import CommonSettings
@@ -46,12 +46,22 @@ class Parser(argparse.ArgumentParser):
         for name in names:
             self._add_setting(self, name, settings_of(Config)[name], listed=True)
 
-    def add_all_settings(self, algo: str | None, *, list_all: bool, list_fixed: bool = True) -> None:
+    def add_all_settings(self, algo: str | None, words: Sequence[str], *, list_fixed: bool = True) -> None:
         """Those of any run, and those of the algorithm that the command names, which are always listed."""
-        self._algo = algo
+        self._algo, list_all = algo, "--help-all" in words
         own = _own_settings(algo) if algo else {}
+        self._add_groups(settings_of(Config) | own, own, list_all=list_all, list_fixed=list_fixed)
+        if list_all or self._unknown_flags(words):  # only then, since loading every algorithm takes a while
+            added = settings_of(Config) | own
+            others = {name: setting for name, setting in built_in_settings().items() if name not in added}
+            self._add_groups(others, {}, list_all=list_all, list_fixed=list_fixed)
+
+    def _add_groups(
+        self, settings: dict[str, Setting], own: Collection[str], *, list_all: bool, list_fixed: bool
+    ) -> None:
+        algo = self._algo
         groups: dict[str, Any] = {}
-        for name, setting in (settings_of(Config) | own).items():
+        for name, setting in settings.items():
             title = f"Settings of --algo {algo}" if name in own else str(setting.group.__doc__).rstrip(".")
             if title not in groups:
                 groups[title] = self.add_argument_group(title)
@@ -62,16 +72,23 @@ class Parser(argparse.ArgumentParser):
 
     def read(self, words: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
         """The command's own arguments, and apart from them the settings that were given."""
-        words = tidy(words)
-        flags = [flag for action in self._actions for flag in action.option_strings]
-        for word in words:
-            if word.startswith("--") and (flag := word.partition("=")[0]) not in flags:
-                if self._algo:
-                    find_algorithm(self._algo)  # if its module is missing, that is why its flag is unknown
-                raise unknown("flag", flag, flags)
-        arguments = self.parse_args(words)
+        if unknown_flags := self._unknown_flags(words):
+            if self._algo:
+                find_algorithm(self._algo)  # if its module is missing, that is why its flag is unknown
+            raise unknown("flag", unknown_flags[0], self._flags())
+        arguments = self.parse_args(tidy(words))
         given = [name for name in vars(arguments) if name.startswith(SETTING)]
         return arguments, {name.removeprefix(SETTING): getattr(arguments, name) for name in given}
+
+    def _flags(self) -> list[str]:
+        return [flag for action in self._actions for flag in action.option_strings]
+
+    def _unknown_flags(self, words: Sequence[str]) -> list[str]:
+        given, known = (
+            [word.partition("=")[0] for word in tidy(words) if word.startswith("--")],
+            self._flags(),
+        )
+        return [flag for flag in given if flag not in known]
 
     @staticmethod
     def _add_setting(group: Any, name: str, setting: Setting, *, listed: bool) -> None:

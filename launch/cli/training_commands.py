@@ -29,7 +29,7 @@ def resume(parser: Parser, words: Sequence[str]) -> None:
     """Go on with a run from its latest checkpoint."""
     parser.add_argument("directory", type=Path, metavar="DIR")
     parser.add_argument("--help-all", action="help", help="list every setting that can change")
-    parser.add_all_settings(algorithm_to_resume(words), list_all="--help-all" in words, list_fixed=False)
+    parser.add_all_settings(algorithm_to_resume(words), words, list_fixed=False)
     arguments, settings = parser.read(words)
     _run(plan_resume(arguments.directory, settings))
 
@@ -135,7 +135,7 @@ def _training_flags(parser: Parser, words: Sequence[str]) -> Parser:
     parser.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML; flags win")
     parser.add_argument("--resume", action="store_true", help="go on with the run in DIR, if there is one")
     parser.add_argument("--help-all", action="help", help="list every setting")
-    parser.add_all_settings(algorithm_to_train(words), list_all="--help-all" in words)
+    parser.add_all_settings(algorithm_to_train(words), words)
     return parser
 
 

@@ -5,7 +5,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 
-from a3c.launch.runs.figures import duration, figure, step_count
+from a3c.launch.runs.figures import duration, figure, replay_summary, step_count
 from a3c.launch.runs.status import Status
 
 log = logging.getLogger(__name__)
@@ -50,4 +50,6 @@ def progress_line(status: Status) -> str:
         f"lag {figure(m['lag_mean'])}",
         f"workers {m['workers']}",
     ]
+    if "replay_steps" in m:
+        parts.append(f"replay {replay_summary(status)}")
     return " | ".join(parts)

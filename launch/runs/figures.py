@@ -2,6 +2,8 @@
 
 from a3c.launch.runs.status import Status
 
+BUSY = 0.75  # of the time; a side that works for less counts as waiting
+
 
 def figure(value: float | None) -> str:
     if value is None:
@@ -14,6 +16,19 @@ def figure(value: float | None) -> str:
 def duration(seconds: float) -> str:
     minutes, second = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02d}:{second:02d}"
+
+
+def replay_summary(status: Status) -> str:
+    m = status["metrics"]
+    if not m["gradient_steps"]:
+        state = "warming up"
+    elif m["learner_busy"] < BUSY:
+        state = "the learner waits"
+    elif status["time_shares"]["waiting"] > 1 - BUSY:
+        state = "actors wait"
+    else:
+        state = "neither side waits"
+    return f"{m['replay_steps']:,} steps, {figure(m['replay_ratio'])} updates a step, {state}"
 
 
 def step_count(status: Status) -> str:

@@ -19,7 +19,7 @@ import a3c
 from a3c.config.settings import Config
 from a3c.errors import UsageError
 from a3c.launch.runs import config_file
-from a3c.storage.archive import CheckpointArchive
+from a3c.storage.archive import REPLAY_FILE, CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint
 from a3c.storage.files import write_atomically
 from a3c.transport.tokens import KEY_BYTES, Token
@@ -39,6 +39,7 @@ class RunDirectory:
         self.metrics = self.path / "metrics.jsonl"
         self.status = self.path / "status.json"
         self.log = self.path / "log.txt"
+        self.replay = self.path / REPLAY_FILE
         self.address = self.path / "address"
         self.token = self.path / "token"
         self._key = self.path / "learner.key"
@@ -85,6 +86,7 @@ class RunDirectory:
             finally:
                 if not self.holds_a_run:  # it never started, so leave nothing behind
                     self._lock.unlink(missing_ok=True)
+                    self.replay.unlink(missing_ok=True)
                     with contextlib.suppress(OSError):
                         self.archive.folder.rmdir()
                         self.path.rmdir()

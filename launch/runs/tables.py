@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
-from a3c.launch.runs.figures import duration, figure, step_count
+from a3c.launch.runs.figures import duration, figure, replay_summary, step_count
 from a3c.launch.runs.status import ACTIVITIES, Status, bottleneck
 
 BAR_WIDTH = 30
@@ -63,7 +63,10 @@ def _progress_panel(status: Status) -> Group:
     grid.add_row("loss", figure(m["total_loss"]), "lr", rate, "lag", figure(m["lag_mean"]))
     shares = "  ".join(f"{name} {status['time_shares'][name]:.0%}" for name in ACTIVITIES)
     shares += f"  | learner {m['learner_busy']:.0%}"
-    return Group(Text(bar, no_wrap=True), grid, Text(shares, no_wrap=True))
+    lines = [shares]
+    if "replay_steps" in m:
+        lines.append(f"replay: {replay_summary(status)}")
+    return Group(Text(bar, no_wrap=True), grid, Text("\n".join(lines), no_wrap=True))
 
 
 def _worker_table(status: Status) -> Table:

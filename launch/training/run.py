@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from a3c.config.lookup import find_algorithm
-from a3c.config.settings import Config
+from a3c.config.settings import Config, plain_settings
 from a3c.errors import UsageError
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import scratch_folder
@@ -45,6 +45,7 @@ def run_training(
             )
         for warning in plan.warnings:
             log.warning("%s", warning)
+        _check_replay(directory, config)
         setup = EnvSetup(config, stack.enter_context(scratch_folder()), pickled_factory)
         initial = None
         if config.init_from and not directory.archive.newest_first():
@@ -88,6 +89,23 @@ def _supervise(
         raise
     finally:
         monitor.conclude(failed=failed)
+
+
+def _check_replay(directory: RunDirectory, config: Config) -> None:
+    """Steps from another env would teach the wrong thing in silence."""
+    if not directory.replay.exists():
+        return
+    if not directory.config.exists():  # what is left of another run
+        directory.replay.unlink()
+        return
+    before, now = directory.read_settings(), plain_settings(config)
+    for name in ("env", "env_args", "wrappers"):
+        if tuple(before.get(name, ())) != tuple(now[name]):
+            log.warning(
+                "%s has changed, but the replay keeps the old steps; delete %s to drop them",
+                name,
+                directory.replay,
+            )
 
 
 def _fill_unset(config: Config) -> Config:

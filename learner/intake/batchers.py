@@ -126,7 +126,7 @@ class Batcher(ABC):
 
 
 class AsyncBatcher(Batcher):
-    """Takes rollouts as they come until they make `--batch` steps. Actors never wait for each other."""
+    """Takes rollouts as they come until they make a batch. Actors never wait for each other."""
 
     @property
     def _max_lag(self) -> int | None:
@@ -144,7 +144,7 @@ class AsyncBatcher(Batcher):
         return [oldest]
 
     def _is_full(self) -> bool:
-        return self._forming_size >= self._config.batch
+        return self._forming_size >= self._model.learner.batch_steps
 
     def after_update(self, learned: list[PendingRollout]) -> None:
         """Their credits went back as they entered the batch."""

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ class RuleLearner(Learner):
     """Makes one update of a `Rule` per batch. It holds one batch at most, which keeps the lag short."""
 
     def __init__(self, config: Config, policy: NetworkPolicy, rule: Rule) -> None:
-        self.rule = rule
+        self.rule, self.batch_steps = rule, config.batch
         self._config, self._normalizer = config, policy.normalizer
         self._batch: Rollout | None = None
         self._collapsed = self._warned = False
@@ -53,7 +54,7 @@ class RuleLearner(Learner):
                 raise RunFailed(f"the rule's state[{name!r}] cannot be saved: it is not an array of numbers")
         return LearnerState(self.rule.optimizer.state.copy(), arrays)
 
-    def restore(self, state: LearnerState | None) -> None:
+    def restore(self, state: LearnerState | None, directory: Path) -> None:
         if state is None:
             # A3C's is shared memory, which a learner before this one may have used.
             self.rule.optimizer.state[:] = 0

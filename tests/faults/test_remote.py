@@ -72,6 +72,7 @@ def test_the_printed_command_joins_and_an_a3c_run_learns_from_remote_steps(start
 
 
 @pytest.mark.parametrize("algo", ["a3c", "impala", "ppo"])
+@pytest.mark.long
 def test_a_learner_without_the_simulator_takes_any_spaces_from_its_first_worker(start, algo):
     Path("elsewhere").mkdir()
     Path("elsewhere/only_there.py").write_text("from support.tasks import Everything")

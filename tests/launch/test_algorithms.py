@@ -210,6 +210,9 @@ def test_a_cluster_gets_own_settings_and_may_alone_have_the_module(capsys):
     [
         ("--algo impala --epochs 50", "--algo impala does not use --epochs"),
         ("--algo impala --on-collapse stop", "--algo impala does not use --on-collapse"),
+        ("--replay-size 1k", "--algo ppo does not use --replay-size"),
+        ("--algo dqn --batch 64", "--algo dqn does not use --batch"),
+        ("--algo dqn --config clip.toml", "--algo dqn does not use --clip"),
         ("--damping 0.01", "--algo ppo does not use --damping"),
         ("--algo trpo --config clip.toml", "--algo trpo does not use --clip"),
         ("--algo a2c --batch 64", "a synchronous run does not use --batch"),

@@ -147,6 +147,7 @@ def test_a_video_shows_the_episode(env, name, shape, capsys):
     ],
     ids=["mlp", "gru", "cnn", "standardised-pixels", "dict-lstm-mask"],
 )
+@pytest.mark.long
 def test_onnxruntime_and_load_choose_the_same_actions(task, settings):
     a3c.train(task, steps=1024, envs_per_worker=4, epochs=2, run_dir="run", serial=True, seed=0, **settings)
     assert main(["export", "run", "-o", "policy.onnx"]) == 0

@@ -79,5 +79,7 @@ def test_it_resumes_whole_with_its_settings_and_its_score(recorded):
     finished = a3c.resume("run", steps=last["steps"] + 1000)
     assert finished.metrics["steps"] >= last["steps"] + 1000 and finished.metrics["updates"] > last["updates"]
     assert finished.metrics["return_mean"] > 0.7 * last["return_mean"] > 0
+    if "replay_steps" in last:  # the ring is full, and a fresh one would hold only the new steps
+        assert finished.metrics["replay_steps"] > 0.95 * last["replay_steps"] > 1500
     log = Path("run/log.txt").read_text()
     assert [line for line in log.splitlines() if "warning" in line and "entropy collapse" not in line] == []

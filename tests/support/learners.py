@@ -9,6 +9,7 @@ from a3c.learner.interface import Learner, LearnerState, Update
 class Twice(Learner):
     def __init__(self, config, policy, optimizer):
         self.policy, self.batches, self.owed = policy, 0, 0
+        self.batch_steps = config.batch
 
     def wants_data(self):
         return not self.owed
@@ -27,7 +28,7 @@ class Twice(Learner):
     def state(self):
         return LearnerState(np.zeros(1), {"batches": np.array([self.batches])})
 
-    def restore(self, state):
+    def restore(self, state, directory):
         self.batches = int(state.arrays["batches"][0]) if state else 0
 
     def actor_values(self):

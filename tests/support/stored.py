@@ -61,6 +61,25 @@ class Lamp(gym.Env):
         return image
 
 
+class Dial(gym.Env):
+    """Pays for turning a dial, whose range is off centre, to the level that it shows."""
+
+    observation_space, action_space = spaces.Box(2, 6, (1,)), spaces.Box(2, 6, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        reward, self.t = 2 - abs(float(action[0] - self.level[0])), self.t + 1
+        return self.observe(), reward, False, self.t == 10, {}
+
+    def observe(self):
+        self.level = self.np_random.uniform(2, 6, 1).astype(np.float32)
+        return self.level
+
+
 class Reinforce(a3c.Rule):
     """Uses what the first release offered a rule: its constructor, state, hooks and any setting."""
 

@@ -92,6 +92,28 @@ class Mixed(Task):
         ) / 2
 
 
+class Reach(Task):
+    """Two continuous actions in an off-centre range. The cue says where in it they pay most."""
+
+    action_space, length = box(2, low=100.0, high=104.0), 3
+
+    def reward(self, action):
+        return (1 - float(np.abs(action - 101 - 2 * self.cue).mean()) / 2) / self.length
+
+
+class MaskedPair(Task):
+    """Two discrete actions. The cue makes one choice of the first illegal, and says which pay."""
+
+    action_space, length = spaces.MultiDiscrete([3, 2]), 3
+
+    def info(self):
+        return {"action_mask": np.array([self.cue, 1 - self.cue, 1, 1, 1])}
+
+    def reward(self, action):
+        assert self.info()["action_mask"][action[0]], f"illegal action {action}"
+        return (float(action[0] == 1 - self.cue) + float(action[1] == self.cue)) / 2 / self.length
+
+
 class ImageAndVector(Task):
     """Half of the reward needs the image, and half the vector."""
 
@@ -119,6 +141,13 @@ class LargeImageAndVector(ImageAndVector):
     def observe(self):
         small = super().observe()
         return small | {"camera": small["camera"].repeat(7, axis=0).repeat(7, axis=1)}
+
+
+class ImageAndLevers(ImageAndVector):
+    action_space = box(2)
+
+    def reward(self, action):
+        return super().reward(action > 0)
 
 
 class Scaled(Task):

@@ -78,7 +78,7 @@ def test_from_a_git_url_it_trains_beside_decoys_and_inside_its_own_clone():
 
 def test_from_a_wheel_the_manual_runs_in_an_empty_folder_and_it_trains_beside_decoys():
     environment = installed("wheel")
-    for page in ("README.md", "docs/tutorial.md"):
+    for page in ("README.md", "docs/tutorial.md", "docs/replay.md"):
         blocks = re.findall(r"^```(python|toml|console)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
         assert blocks
         for language, text in blocks:

@@ -1,0 +1,23 @@
+"""DQN (Mnih et al. 2015): discrete actions from a replay, by learning what each is worth."""
+
+from dataclasses import dataclass
+
+from a3c.algorithms import Algorithm
+from a3c.algorithms.shared import REPLAY_DEFAULTS, ReplaySettings, refuse_recurrent
+from a3c.config.fields import setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQNSettings(ReplaySettings):
+    """DQN's exploration."""
+
+    exploration: float = setting(0.4, "the highest of the actors' chances of a random action", low=0, high=1)
+
+
+DQN = Algorithm(
+    rule="a3c.learner.rules.dqn:Dqn",
+    head="q",
+    settings=DQNSettings,
+    defaults=REPLAY_DEFAULTS | {"hidden": (128, 128), "n_step": 3, "tau": 0.01},
+    check=refuse_recurrent,
+)

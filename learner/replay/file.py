@@ -1,0 +1,88 @@
+"""The replay's rows on disk. See docs/replay.md for the format.
+
+The file is memory-mapped, so the kernel keeps what was written even if the learner is killed.
+"""
+
+import logging
+import shutil
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from a3c.data.spaces import Spaces
+from a3c.errors import UsageError
+
+log = logging.getLogger(__name__)
+MAGIC, FORMAT, HEADER_BYTES = b"a3c-rply", 1, 4096
+HEADER = np.dtype([("magic", "S8"), *((name, "<i8") for name in ("format", "layout", "capacity", "cursor"))])
+
+
+def row_type(spaces: Spaces) -> np.dtype[np.void]:
+    """An observation, and the step that was taken from it if `is_step` is set."""
+    observation = [(name, dtype, shape) for name, (shape, dtype) in spaces.array_types().items()]
+    step = [("action", "<f4", (spaces.action_size,)), ("reward", "<f4"), ("next", "<i8")]
+    return np.dtype([*step, ("terminated", "?"), ("is_step", "?"), ("observation", observation)], align=True)
+
+
+class ReplayFile:
+    """A ring of rows. Row numbers count up for ever, and row n lies at n modulo the capacity."""
+
+    def __init__(self, path: Path, spaces: Spaces, capacity: int) -> None:
+        self.path, self.capacity, self._row = path, capacity, row_type(spaces)
+        self._size = HEADER_BYTES + capacity * self._row.itemsize
+        self._identity = (MAGIC, FORMAT, zlib.crc32(repr(self._row.descr).encode()), capacity)
+        self._refuse_if_too_large()
+        if path.exists() and (damage := self._open_existing()):
+            log.warning("%s is damaged (%s), so the replay starts empty", path, damage)
+            path.unlink()
+        if not path.exists():
+            self._create()
+
+    @property
+    def cursor(self) -> int:
+        """The number of the next row to be written."""
+        return int(self._header["cursor"][0])
+
+    @cursor.setter
+    def cursor(self, value: int) -> None:
+        self._header["cursor"] = value
+
+    def _refuse_if_too_large(self) -> None:
+        """The file takes up room only as it fills. A mapped write to a full disk would kill the learner."""
+        taken = self.path.stat().st_blocks * 512 if self.path.exists() else 0
+        if self._size > (room := shutil.disk_usage(self.path.parent).free + taken):
+            raise UsageError(
+                f"a replay of {self.capacity:,} steps takes {self._size / 1e9:,.2f} GB, but "
+                f"{self.path.parent} has room for {room / 1e9:,.2f} GB; lower --replay-size"
+            )
+
+    def _create(self) -> None:
+        with self.path.open("wb") as file:
+            file.write(np.array((*self._identity, 0), HEADER).tobytes())
+            file.truncate(self._size)
+        self._map()
+
+    def _map(self) -> None:
+        mapped = np.asarray(np.memmap(self.path, np.uint8, "r+"))
+        self._header = mapped[: HEADER.itemsize].view(HEADER)
+        self.rows = mapped[HEADER_BYTES:].view(self._row)
+
+    def _open_existing(self) -> str | None:
+        """Returns what is wrong with it, if anything is."""
+        found = np.fromfile(self.path, HEADER, count=1)
+        if len(found) and found["magic"][0] == MAGIC and found["format"][0] > FORMAT:
+            raise UsageError(f"{self.path} has replay format {found['format'][0]}; upgrade a3c")
+        if not len(found) or found[0].item()[:-1] != self._identity or found["cursor"][0] < 0:
+            return "its header is not this run's"
+        if self.path.stat().st_size != self._size:
+            return "it has the wrong length"
+        self._map()
+        used = self.rows[: self.cursor]
+        is_step = used["is_step"].copy()
+        following = used["next"][is_step]
+        if ((following >= self.cursor) | (following < max(0, self.cursor - self.capacity))).any():
+            return "a step leads to no observation"
+        if not (np.isfinite(used["reward"][is_step]).all() and np.isfinite(used["action"][is_step]).all()):
+            return "a step is not finite"
+        return None

@@ -1,0 +1,213 @@
+"""What the replay algorithms share: they store each batch, and learn from all the steps that they hold."""
+
+import functools
+import logging
+import math
+from abc import abstractmethod
+from collections import deque
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from a3c.algorithms.shared import ReplaySettings
+from a3c.arrays import Array, Arrays
+from a3c.config.lookup import find_algorithm
+from a3c.config.settings import Config, all_settings
+from a3c.data.rollout import Rollout
+from a3c.errors import UsageError
+from a3c.learner.interface import Job, Learner, LearnerState, Update
+from a3c.learner.replay.file import ReplayFile, row_type
+from a3c.learner.replay.pace import Pace
+from a3c.learner.replay.store import ReplayStore, Transitions
+from a3c.learning.losses import Stats
+from a3c.learning.optim import Optimizer
+from a3c.networks.base import Parameters
+from a3c.policies.network_policy import NetworkPolicy
+from a3c.policies.normalize import merge
+from a3c.storage.archive import REPLAY_FILE
+
+log = logging.getLogger(__name__)
+UPDATES_PER_JOB = 8  # the loop publishes after each job, which costs as much as part of an update
+DEFAULT_SIZE, DEFAULT_MAX_BYTES = 10**6, 4 * 10**9
+MAX_SCALED_RETURN = 10
+RATIO_REPORTS = 5
+
+
+class Minibatch(NamedTuple):
+    """Transitions as a rule takes them: with their rewards scaled, and their observations as inputs too."""
+
+    observations: Arrays
+    inputs: Arrays
+    actions: Array
+    rewards: Array  # [N, 1], as is `discounts`, to go with [N, Q] quantiles
+    discounts: Array
+    next_observations: Arrays
+    next_inputs: Arrays
+
+
+class ReplayLearner(Learner):
+    """Leaves to a subclass only the update from one minibatch, and the networks that it needs for that."""
+
+    settings: ReplaySettings
+    batch_steps = 1  # each rollout goes to the replay as it arrives
+
+    def __init__(self, config: Config, policy: NetworkPolicy, optimizer: Optimizer) -> None:
+        self.config, self.policy, self.optimizer = config, policy, optimizer
+        self.settings = find_algorithm(config.algo).read_settings(all_settings(config))
+        self.rng = np.random.default_rng([config.seed or 0, 2])
+        self.updates = 0
+        self.has_terminated = False  # whether any episode has
+        self.networks: dict[str, Parameters] = {}  # a subclass's own, which checkpoints keep
+        self.arrays: Arrays = {}  # the same for its optimisers' state, and the like
+        self._draws = np.random.default_rng([config.seed or 0, 3])  # `rng` is for the job's thread
+        self._pace = Pace(*self._band())
+        self._is_trained, self._largest_return = False, 0.0
+        self._new_moments: Array | None = None
+        self._steps_added = self._updates_begun = 0
+        self._marks = deque([(0, 0)], RATIO_REPORTS)
+
+    @abstractmethod
+    def learn(self, batch: Minibatch, lr: float) -> Stats:
+        """One update, which changes `self.policy` in place."""
+
+    def step(self, network: Parameters, optimizer: Optimizer, gradient: Array, lr: float) -> None:
+        """With decoupled weight decay, as in AdamW."""
+        delta = optimizer.delta(gradient, lr, self.config.max_grad_norm)
+        delta -= (lr * self.settings.weight_decay) * network.parameters * (gradient != 0)  # frozen ones stay
+        network.add(delta)
+
+    def action_noise(self, batch: Minibatch) -> Array:
+        return np.asarray(self.rng.standard_normal(batch.actions.shape), np.float32)
+
+    def wants_data(self) -> bool:
+        if self.config.sync:
+            return not self.ready()
+        return self._pace.may_step
+
+    def observe(self, batch: Rollout) -> None:
+        was_warming_up = self._warming_up
+        self._store.add(batch)
+        if not was_warming_up:
+            self._pace.add_steps(batch.steps)
+            self._steps_added += batch.steps
+        self.has_terminated |= bool((batch.terminated & batch.valid).any())
+        returns = np.abs(batch.running_returns[batch.valid])
+        self._largest_return = max(self._largest_return, float(returns.max(initial=0)))
+        moments = self.policy.normalizer.measure(batch)
+        self._new_moments = moments if self._new_moments is None else merge(self._new_moments, moments)
+
+    def ready(self) -> bool:
+        """A job with no update in it still hands the new steps' moments to the normaliser."""
+        return self._pace.may_update or self._new_moments is not None
+
+    def next_update(self, steps: int, seconds: float) -> Job:
+        # Under --sync, how many updates go with each batch must not depend on when the next arrives.
+        count = self._pace.take_updates(math.inf if self.config.sync else UPDATES_PER_JOB)
+        self._updates_begun += count
+        moments, self._new_moments = self._new_moments, None
+        drawn = [self._draw() for _ in range(count)]
+        return functools.partial(self._run, drawn, self.config.learning_rate(steps, seconds), moments)
+
+    def state(self) -> LearnerState:
+        arrays = {name: network.parameters.copy() for name, network in self.networks.items()}
+        arrays |= {name: array.copy() for name, array in self.arrays.items()}
+        arrays["counters"] = np.array([self.updates, self.has_terminated, self._largest_return], np.float64)
+        return LearnerState(self.optimizer.state.copy(), arrays)
+
+    def restore(self, state: LearnerState | None, directory: Path) -> None:
+        path = directory / REPLAY_FILE
+        if state and not path.exists():
+            log.warning("%s is missing, so the replay starts empty; the weights are kept", path)
+        self._store = ReplayStore(ReplayFile(path, self.policy.spaces, self._capacity))
+        if state:
+            self.optimizer.state[:] = state.optimizer
+            self.start_from(state)
+            self.updates = int(state.arrays["counters"][0])
+            self._is_trained = self.updates > 0
+
+    def start_from(self, state: LearnerState) -> None:
+        """Fresh critics would soon undo a good policy, so they come along if they fit."""
+        self._is_trained = True
+        shapes = {name: array.shape for name, array in self.state().arrays.items()}
+        if shapes != {name: array.shape for name, array in state.arrays.items()}:
+            log.warning("the saved critics do not fit this run, so they start afresh")
+            self.reset_targets()
+            return
+        for name, network in self.networks.items():
+            network.load(state.arrays[name])
+        for name, array in self.arrays.items():
+            array[:] = state.arrays[name]
+        _, has_terminated, self._largest_return = state.arrays["counters"].tolist()
+        self.has_terminated = bool(has_terminated)
+
+    def reset_targets(self) -> None:
+        """Set any copy of the policy to the policy's weights."""
+
+    def actor_values(self) -> dict[str, float]:
+        return {"random": float(self._warming_up and not self._is_trained)}
+
+    def report(self) -> Stats:
+        updates, steps = self._marks[0]
+        self._marks.append((self._updates_begun, self._steps_added))
+        ratio = (self._updates_begun - updates) / max(1, self._steps_added - steps)
+        return {"replay_steps": self._store.held, "replay_ratio": ratio, "gradient_steps": self.updates}
+
+    @property
+    def _warming_up(self) -> bool:
+        # A small replay could never hold the whole warm-up, as some rows hold only an observation.
+        return self._store.held < max(1, min(self.settings.warm_up, self._capacity // 4))
+
+    def _band(self) -> tuple[float, float]:
+        settings = self.settings
+        if settings.replay_ratio:
+            return settings.replay_ratio, settings.replay_ratio
+        if self.config.sync:
+            return settings.min_replay_ratio, settings.min_replay_ratio
+        return settings.min_replay_ratio, settings.max_replay_ratio
+
+    @functools.cached_property
+    def _capacity(self) -> int:
+        fits = DEFAULT_MAX_BYTES // row_type(self.policy.spaces).itemsize
+        capacity = self.settings.replay_size or min(DEFAULT_SIZE, fits)
+        if capacity < (least := 4 * (self.config.rollout + 1)):
+            raise UsageError(f"--replay-size must be at least {least}, to hold a few rollouts")
+        return capacity
+
+    def _draw(self) -> Transitions:
+        config, settings = self.config, self.settings
+        return self._store.sample(
+            settings.minibatch,
+            self._draws,
+            gamma=config.gamma,
+            length=settings.n_step,
+            clip=config.clip_rewards,
+        )
+
+    def _run(self, drawn: list[Transitions], lr: float, moments: Array | None) -> Update:
+        normalizer, before = self.policy.normalizer, self.policy.network.parameters.copy()
+        if moments is None:
+            moments = np.zeros_like(normalizer.statistics)
+        elif not normalizer.statistics.any():  # a replay that outlived a run that never saved
+            normalizer.load(moments)
+        stats: Stats = {}
+        for transitions in drawn:
+            stats |= self.learn(self._prepared(transitions), lr)
+            self.updates += 1
+        if "policy_loss" in stats:
+            stats["total_loss"] = stats["policy_loss"] + stats["value_loss"]
+        return Update(self.policy.network.parameters - before, stats, moments)
+
+    def _prepared(self, drawn: Transitions) -> Minibatch:
+        normalizer, scale = self.policy.normalizer, self.policy.normalizer.reward_scale
+        if self._largest_return:  # when rewards are rare, their deviation is tiny beside their size
+            scale = min(scale, MAX_SCALED_RETURN / self._largest_return)
+        return Minibatch(
+            drawn.observations,
+            normalizer.inputs(drawn.observations),
+            drawn.actions,
+            drawn.rewards[:, None] * np.float32(scale * self.config.reward_scale),
+            drawn.discounts[:, None],
+            drawn.next_observations,
+            normalizer.inputs(drawn.next_observations),
+        )

@@ -1,0 +1,75 @@
+"""DQN (Mnih et al. 2015), with double Q-learning, dueling, quantiles and n-step returns.
+
+Each part of a MultiDiscrete action has a branch of its own (Tavakoli et al. 2018), and all share one target.
+"""
+
+import numpy as np
+
+from a3c.algorithms.dqn import DQNSettings
+from a3c.arrays import Array
+from a3c.config.settings import Config
+from a3c.learner.replay.learner import Minibatch, ReplayLearner
+from a3c.learning.losses import Stats
+from a3c.learning.optim import Optimizer
+from a3c.learning.quantiles import pinball_gradient
+from a3c.policies.heads import QUANTILES
+from a3c.policies.interface import soft_update
+from a3c.policies.network_policy import NetworkPolicy
+
+
+class Dqn(ReplayLearner):
+    """The policy's network is the critic: a choice is worth the state's value plus its advantage."""
+
+    settings: DQNSettings
+
+    def __init__(self, config: Config, policy: NetworkPolicy, optimizer: Optimizer) -> None:
+        super().__init__(config, policy, optimizer)
+        self.target = self.networks["target_policy"] = NetworkPolicy(
+            config, policy.spaces, config.device
+        ).network
+        self.reset_targets()
+        choices = policy.spaces.choices
+        self._starts = np.cumsum([0, *choices[:-1]])
+        branch = np.repeat(np.arange(len(choices)), choices)
+        # A row per branch: 1 for the state's value, and minus the mean of that branch's advantages.
+        in_branch = np.arange(len(choices))[:, None] == branch
+        self._baseline = np.hstack([np.ones((len(choices), 1)), -in_branch.astype(float) / np.c_[choices]])
+
+    def reset_targets(self) -> None:
+        self.target.load(self.policy.network.parameters)
+
+    def actor_values(self) -> dict[str, float]:
+        return super().actor_values() | {"epsilon": self.settings.exploration}
+
+    def learn(self, batch: Minibatch, lr: float) -> Stats:
+        gradient, stats = self.gradient(batch, batch.rewards + batch.discounts * self.next_quantiles(batch))
+        self.step(self.policy.network, self.optimizer, gradient, lr)
+        soft_update(self.target, self.policy.network, self.settings.tau)
+        return stats
+
+    def next_quantiles(self, batch: Minibatch) -> Array:
+        """The policy picks the legal action, and the target values it, so their errors do not add up."""
+        outputs, _ = self.policy.network.act(batch.next_inputs, None)
+        best = self.policy.distribution(outputs, batch.next_observations).mode()
+        quantiles = self._mixture(best) @ _by_unit(self.target.act(batch.next_inputs, None)[0])
+        return np.asarray(quantiles.mean(axis=1))
+
+    def gradient(self, batch: Minibatch, targets: Array) -> tuple[Array, Stats]:
+        forward, mixture = self.policy.network.forward(batch.inputs), self._mixture(batch.actions)
+        predicted = mixture @ _by_unit(forward.outputs)  # [N, branches, Q]
+        d_predicted = pinball_gradient(predicted, targets[:, None]) / batch.actions.size
+        d_outputs = (mixture.mT @ d_predicted).reshape(forward.outputs.shape)
+        errors = (predicted[:, 0] - targets).sum(axis=1) / QUANTILES
+        loss = float(errors @ errors) / len(errors)
+        return forward.backward(d_outputs, None), {"value_loss": loss, "total_loss": loss}
+
+    def _mixture(self, actions: Array) -> Array:
+        """`[N, branches, units]`: the weights of the value and the advantages in these actions' Q."""
+        mixture = np.tile(self._baseline.astype(np.float32), (len(actions), 1, 1))
+        samples, branches = np.indices(actions.shape)
+        mixture[samples, branches, 1 + self._starts + actions.astype(np.intp)] += 1
+        return mixture
+
+
+def _by_unit(outputs: Array) -> Array:
+    return outputs.reshape(len(outputs), -1, QUANTILES)
