@@ -24,7 +24,7 @@ RUNS = {
     "own-algorithm": "--env CartPole-v1 --algo support.stored:DECLARED --steps 16k --sharpness 2",
     "sac": f"--env support.stored:Dial --algo sac --critic-hidden 16 {REPLAY}",
     "td3": f"--env support.stored:Dial --algo td3 --critic-hidden 16 {REPLAY}",
-    "dqn": f"--env CartPole-v1 --algo dqn {REPLAY}",
+    "dqn": f"--env support.stored:Switch --algo dqn {REPLAY}",
     "own-rule": "--env CartPole-v1 --algo support.stored:Reinforce --steps 16k --lr 1e-2 --epochs 3",
 }
 KEPT = ("config.toml", "run.json", "status.json", "metrics.jsonl")

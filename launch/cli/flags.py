@@ -145,7 +145,8 @@ def _help(name: str, setting: Setting) -> str:
     if setting.choices:
         text += f": {', '.join(map(str, setting.choices))}"
     if not setting.basic and setting.default not in (None, "", (), {}) and setting.default is not False:
-        text += f" ({setting.default})"
+        words = setting.default if isinstance(setting.default, tuple) else [setting.default]
+        text += f" ({' '.join(map(str, words))})"
     return text.strip(": ").replace("%", "%%")
 
 

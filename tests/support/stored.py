@@ -80,6 +80,15 @@ class Dial(gym.Env):
         return self.level
 
 
+class Switch(Dial):
+    """The same, with three positions."""
+
+    action_space = spaces.Discrete(3, start=3)
+
+    def step(self, action):
+        return super().step([action])
+
+
 class Reinforce(a3c.Rule):
     """Uses what the first release offered a rule: its constructor, state, hooks and any setting."""
 
