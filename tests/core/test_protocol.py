@@ -165,6 +165,7 @@ def test_a_rollout_may_be_shorter_than_the_runs_but_not_longer():
 def test_a_short_rollout_teaches_the_same_beside_a_long_one(recurrent):
     config, policy, short = collect("support.tasks:Everything", rollout=3, recurrent=recurrent)
     long = collect("support.tasks:Everything", rollout=8, recurrent=recurrent)[2]
+    short = dataclasses.replace(short, columns={"env": short.columns["env"]})
     joined = Rollout.join([short, dataclasses.replace(long, columns={"task": np.array([5, 6])})])
     joined.check(policy.spaces, 8, policy.network.state_size)
     np.testing.assert_equal(joined.columns, {"env": [0, 1, -1, -1], "task": [-1, -1, 5, 6]})
