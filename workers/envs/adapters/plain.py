@@ -1,7 +1,7 @@
 """Ordinary Gymnasium envs."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from a3c.arrays import Array
@@ -15,7 +15,7 @@ class PlainAdapter(EnvAdapter):
     """Steps separate envs one after another, and resets each as its episode ends."""
 
     def step(self, actions: Array) -> tuple[list[float], list[Ending]]:
-        return self._take_results(self._step_each(self.decoder.each(actions)))
+        return self._step_each([one.env.step for one in self.pool.instances], self.decoder.each(actions))
 
     def step_alone(self, actions: Array, row: Array) -> tuple[float, list[Ending]]:
         """`step` for a lone env, with a short cut for an uneventful step. `row` is all of its buffer."""
@@ -31,28 +31,20 @@ class PlainAdapter(EnvAdapter):
                 return reward, []
         except Exception as error:
             result = error
-        [reward], endings = self._take_results([result])
+        # The env has stepped already, so the general path gets a stand-in that only repeats the result.
+        [reward], endings = self._step_each([_return_or_raise], [result])
         return reward, endings
 
-    def _step_each(self, actions: list[Any]) -> Iterator[Any]:
-        """Each env's result, or what it raised. One at a time, since envs may write to the same array."""
-        for instance, action in zip(self.pool.instances, actions, strict=True):
-            try:
-                result = instance.env.step(action)
-            except Exception as error:
-                result = error
-            yield result
-
-    def _take_results(self, results: Iterable[Any]) -> tuple[list[float], list[Ending]]:
+    def _step_each(
+        self, steps: list[Callable[[Any], Any]], actions: list[Any]
+    ) -> tuple[list[float], list[Ending]]:
         rewards, terminated = [0.0] * self.count, [False] * self.count
         finished: dict[int, dict[str, Any]] = {}
         raised: dict[int, Exception] = {}
         lost_lives, write, vitals = [], self.buffer.write, self._vitals
-        for i, result in enumerate(results):
+        for i, action in enumerate(actions):
             try:
-                if isinstance(result, Exception):
-                    raise result
-                observation, reward, terminated[i], truncated, info = result
+                observation, reward, terminated[i], truncated, info = steps[i](action)
                 write(i, observation, info)
                 rewards[i] = float(reward)
                 if terminated[i] or truncated:
@@ -92,6 +84,12 @@ class PlainAdapter(EnvAdapter):
         if slot in self.buffer.unusable():
             raise ValueError(f"reset() gave {BAD_OBSERVATION}")
         self.scores.begin(slot, info.get("lives", -math.inf))
+
+
+def _return_or_raise(result: Any) -> Any:
+    if isinstance(result, Exception):
+        raise result
+    return result
 
 
 def _explained(error: Exception) -> Exception:
