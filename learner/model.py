@@ -54,12 +54,9 @@ class Model:
         self.policy.network.load(self.live.parameters)
         with np.errstate(all="ignore"):
             update = job()
-        if update is None:
-            return None
-        delta = self.policy.layout.flatten(update.delta)
-        if not math.isfinite(delta @ delta):
+        if update and not math.isfinite(update.delta @ update.delta):
             raise NonFinite("the delta is not finite")
-        return Update(delta, {name: float(value) for name, value in update.stats.items()}, update.moments)
+        return update
 
     def apply(self, update: Update) -> None:
         self.live.add(update.delta)

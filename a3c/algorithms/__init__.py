@@ -45,6 +45,7 @@ class Algorithm:
     rule: str | type  # the class that learns; as "module:Class", only the learner imports it
     settings: type = NoSettings  # a dataclass; the rule finds an instance in `self.settings`
     defaults: Mapping[str, Any] = field(default_factory=dict)  # what it changes in the settings' defaults
+    unused: tuple[str, ...] = ()  # common settings that it ignores; a user who gives one is warned
     check: Callable[[CommonSettings], None] | None = None  # raises ValueError for what it cannot work with
     head: str = "stochastic"  # how actors turn the network's outputs into actions; see policies/heads.py
     actor: Literal["sender", "hogwild"] = "sender"  # hogwild actors make A3C's update themselves
@@ -59,6 +60,9 @@ class Algorithm:
         for name in own:
             _check_name(name)
         known = settings_of(CommonSettings) | own
+        for name in self.unused:
+            if name not in known:
+                raise UsageError(f"`unused` is for common settings: {unknown('one', name, known)}")
         for name in self.defaults:
             if name not in known:
                 raise UsageError(

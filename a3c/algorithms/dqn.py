@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from a3c.algorithms import Algorithm
-from a3c.algorithms.shared import REPLAY_DEFAULTS, ReplaySettings, refuse_recurrent
+from a3c.algorithms.shared import refuse_recurrent
 from a3c.config.fields import setting
+from a3c.config.replay import ON_POLICY_ONLY, REPLAY_DEFAULTS, ReplaySettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,5 +20,6 @@ DQN = Algorithm(
     head="q",
     settings=DQNSettings,
     defaults=REPLAY_DEFAULTS | {"hidden": (128, 128), "n_step": 3, "tau": 0.01},
+    unused=ON_POLICY_ONLY,
     check=refuse_recurrent,
 )

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from a3c.algorithms import Algorithm
-from a3c.algorithms.shared import REPLAY_DEFAULTS, CriticSettings, refuse_recurrent
+from a3c.algorithms.shared import refuse_recurrent
 from a3c.config.fields import setting
+from a3c.config.replay import ON_POLICY_ONLY, REPLAY_DEFAULTS, CriticSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,5 +22,6 @@ TD3 = Algorithm(
     head="deterministic",
     settings=TD3Settings,
     defaults=REPLAY_DEFAULTS,
+    unused=ON_POLICY_ONLY,
     check=refuse_recurrent,
 )

@@ -12,7 +12,7 @@ from typing import Any
 
 from a3c import references
 from a3c.algorithms import Algorithm, built_in
-from a3c.config.settings import OnPolicySettings
+from a3c.config.settings import Config, OnPolicySettings, all_settings
 from a3c.errors import RunFailed, UsageError
 
 _imported_modules: set[str] = set()
@@ -29,7 +29,7 @@ def find_algorithm(name: str) -> Algorithm:
     """A built-in algorithm, or the `Algorithm` or `Rule` subclass that `module:name` refers to."""
     if ":" not in name:
         return built_in(name)
-    if _names_a_class(name):
+    if not _is_imported(name) and _names_a_class(name):
         return _from_bare_rule(name)
     with _importing(name):
         found = references.find(name)
@@ -54,6 +54,15 @@ def forget_imported_modules() -> None:
         sys.modules.pop(_imported_modules.pop(), None)
 
 
+def own_settings(config: Config) -> Any:
+    """The algorithm's own settings, as an instance of the class that it declares."""
+    return find_algorithm(config.algo).read_settings(all_settings(config))
+
+
+def _is_imported(reference: str) -> bool:
+    return references.module_name(reference.partition(":")[0]) in sys.modules
+
+
 def _names_a_class(reference: str) -> bool:
     """By reading the module's source. Importing it might load torch, or claim a GPU, in the wrong process."""
     module, _, name = reference.partition(":")
@@ -69,7 +78,7 @@ def _names_a_class(reference: str) -> bool:
 def _importing(reference: str) -> Iterator[None]:
     """Variables that the module sets, such as CUDA_VISIBLE_DEVICES, must not reach the simulators."""
     module, variables = references.module_name(reference.partition(":")[0]), dict(os.environ)
-    if module in sys.modules:
+    if _is_imported(reference):
         yield
         return
     _imported_modules.add(module)

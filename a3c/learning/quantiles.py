@@ -14,3 +14,9 @@ def pinball_gradient(predicted: Array, targets: Array) -> Array:
     levels = (np.arange(count, dtype=np.float32) + 0.5) / count
     above = (predicted[..., None] > targets[..., None, :]).astype(np.float32)
     return np.asarray(above @ np.full(targets.shape[-1], 1 / targets.shape[-1], np.float32) - levels)
+
+
+def squared_error_of_means(predicted: Array, targets: Array) -> float:
+    """The loss to report for `[N, Q]` quantiles. Unlike the pinball loss, it is 0 for a perfect critic."""
+    errors = (predicted - targets).sum(axis=1) / predicted.shape[1]
+    return float(errors @ errors) / len(errors)

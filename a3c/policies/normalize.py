@@ -73,6 +73,11 @@ class Normalizer:
         spread = math.sqrt(variance[-1] + 0.01 * mean[-1] ** 2)
         self.reward_scale = 1 / spread if self._scales_rewards and spread > 1e-12 else 1.0
 
+    def load_if_empty(self, moments: Array) -> None:
+        """Before a first update, which would otherwise learn from unscaled numbers."""
+        if not self.statistics.any():
+            self.load(moments)
+
     def measure(self, rollout: Rollout) -> Array:
         """Moments of a rollout's valid steps, to merge into the statistics."""
         valid, columns = rollout.valid.ravel(), []

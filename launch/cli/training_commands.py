@@ -142,6 +142,7 @@ def _training_flags(parser: Parser, words: Sequence[str]) -> Parser:
 def _run(plan: Plan) -> None:
     if not plan.config.serial:
         process.warm_up(torch=plan.config.asks_for_torch)
+        process.import_numpy_with_one_thread()
     from a3c.launch.training.run import run_training
 
     run_training(plan)

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib
 import logging
 import multiprocessing
 import os
@@ -202,6 +203,26 @@ def warm_up(*, torch: bool) -> None:
             forkserver.ensure_running()
 
 
+def import_numpy_with_one_thread() -> None:
+    """For a launcher that does no maths. BLAS threads spin as they start, which slows the fork server."""
+    with _startup_variables():
+        importlib.import_module("numpy")
+
+
+@contextlib.contextmanager
+def _startup_variables() -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in STARTUP_VARIABLES}
+    os.environ.update(STARTUP_VARIABLES)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
 @contextlib.contextmanager
 def _stop_signals_held() -> Iterator[None]:
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
@@ -218,19 +239,13 @@ def _clean_start() -> Iterator[None]:
     It also sees an empty `__main__`, so it never runs the user's script again, with or without a guard.
     """
     resource_tracker.ensure_running()  # first, because it unblocks signals as it starts
-    main, before = sys.modules["__main__"], {name: os.environ.get(name) for name in STARTUP_VARIABLES}
-    with _stop_signals_held():
+    main = sys.modules["__main__"]
+    with _stop_signals_held(), _startup_variables():
         sys.modules["__main__"] = ModuleType("__main__")
-        os.environ.update(STARTUP_VARIABLES)
         try:
             yield
         finally:
             sys.modules["__main__"] = main
-            for name, value in before.items():
-                if value is None:
-                    del os.environ[name]
-                else:
-                    os.environ[name] = value
 
 
 def _bootstrap(

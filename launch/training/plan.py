@@ -10,7 +10,7 @@ from a3c.config import layers
 from a3c.config.command_line import flag_of
 from a3c.config.lookup import find_algorithm_if_installed
 from a3c.config.settings import Config
-from a3c.config.unused import lists_every_setting, unused_settings
+from a3c.config.unused_settings import lists_every_setting, unused_settings
 from a3c.errors import UsageError
 from a3c.launch.runs import config_file
 

@@ -6,7 +6,7 @@ from a3c.arrays import Array, Arrays
 from a3c.learner.replay.learner import Minibatch, ReplayLearner
 from a3c.learning.losses import Stats
 from a3c.learning.optim import OPTIMIZERS
-from a3c.learning.quantiles import pinball_gradient
+from a3c.learning.quantiles import pinball_gradient, squared_error_of_means
 from a3c.networks import build_critic
 from a3c.networks.critic import CriticShape
 from a3c.policies.heads import QUANTILES
@@ -37,8 +37,7 @@ class Critics:
         predicted = self.online.forward(batch.inputs, batch.actions)
         gradient = predicted.to_weights(pinball_gradient(predicted.quantiles, targets) / len(targets))
         self._learner.step(self.online, self._optimizer, gradient, lr)
-        errors = (predicted.quantiles[0] - targets).sum(axis=1) / QUANTILES
-        return {"value_loss": float(errors @ errors) / len(errors)}
+        return {"value_loss": squared_error_of_means(predicted.quantiles[0], targets)}
 
     def value_and_gradient(self, inputs: Arrays, actions: Array) -> tuple[float, Array]:
         """The mean value of these actions, and its gradient with respect to them."""

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from a3c.algorithms.shared import ReplaySettings
 from a3c.arrays import Array, Arrays
-from a3c.config.lookup import find_algorithm
-from a3c.config.settings import Config, all_settings
+from a3c.config.lookup import own_settings
+from a3c.config.replay import ReplaySettings
+from a3c.config.settings import Config
 from a3c.data.rollout import Rollout
 from a3c.errors import UsageError
 from a3c.learner.interface import Job, Learner, LearnerState, Update
@@ -22,7 +22,7 @@ from a3c.learner.replay.pace import Pace
 from a3c.learner.replay.store import ReplayStore, Transitions
 from a3c.learning.losses import Stats
 from a3c.learning.optim import Optimizer
-from a3c.networks.base import Parameters
+from a3c.networks.base import Network, Parameters
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.policies.normalize import merge
 from a3c.storage.archive import REPLAY_FILE
@@ -54,7 +54,7 @@ class ReplayLearner(Learner):
 
     def __init__(self, config: Config, policy: NetworkPolicy, optimizer: Optimizer) -> None:
         self.config, self.policy, self.optimizer = config, policy, optimizer
-        self.settings = find_algorithm(config.algo).read_settings(all_settings(config))
+        self.settings = own_settings(config)
         self.rng = np.random.default_rng([config.seed or 0, 2])
         self.updates = 0
         self.has_terminated = False  # whether any episode has
@@ -76,6 +76,13 @@ class ReplayLearner(Learner):
         delta = optimizer.delta(gradient, lr, self.config.max_grad_norm)
         delta -= (lr * self.settings.weight_decay) * network.parameters * (gradient != 0)  # frozen ones stay
         network.add(delta)
+
+    def add_target_policy(self) -> Network:
+        """A copy of the policy's network, for a subclass to move slowly towards it."""
+        target = NetworkPolicy(self.config, self.policy.spaces, self.config.device).network
+        target.load(self.policy.network.parameters)
+        self.networks["target_policy"] = target
+        return target
 
     def action_noise(self, batch: Minibatch) -> Array:
         return np.asarray(self.rng.standard_normal(batch.actions.shape), np.float32)
@@ -132,7 +139,8 @@ class ReplayLearner(Learner):
         shapes = {name: array.shape for name, array in self.state().arrays.items()}
         if shapes != {name: array.shape for name, array in state.arrays.items()}:
             log.warning("the saved critics do not fit this run, so they start afresh")
-            self.reset_targets()
+            if "target_policy" in self.networks:
+                self.networks["target_policy"].load(self.policy.network.parameters)
             return
         for name, network in self.networks.items():
             network.load(state.arrays[name])
@@ -140,9 +148,6 @@ class ReplayLearner(Learner):
             array[:] = state.arrays[name]
         _, has_terminated, self._largest_return = state.arrays["counters"].tolist()
         self.has_terminated = bool(has_terminated)
-
-    def reset_targets(self) -> None:
-        """Set any copy of the policy to the policy's weights."""
 
     def actor_values(self) -> dict[str, float]:
         return {"random": float(self._warming_up and not self._is_trained)}
@@ -188,8 +193,7 @@ class ReplayLearner(Learner):
         normalizer, before = self.policy.normalizer, self.policy.network.parameters.copy()
         if moments is None:
             moments = np.zeros_like(normalizer.statistics)
-        elif not normalizer.statistics.any():  # a replay that outlived a run that never saved
-            normalizer.load(moments)
+        normalizer.load_if_empty(moments)
         stats: Stats = {}
         for transitions in drawn:
             stats |= self.learn(self._prepared(transitions), lr)

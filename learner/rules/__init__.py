@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from a3c.arrays import Array, Arrays
-from a3c.config.lookup import find_algorithm
-from a3c.config.settings import Config, all_settings
+from a3c.config.lookup import own_settings
+from a3c.config.settings import Config
 from a3c.data.rollout import Rollout
 from a3c.learning.losses import Stats
 from a3c.learning.optim import Optimizer
@@ -29,7 +29,7 @@ class Rule(ABC):
     @cached_property
     def settings(self) -> Any:
         """The algorithm's own settings, as an instance of the class that it declares."""
-        return find_algorithm(self.config.algo).read_settings(all_settings(self.config))
+        return own_settings(self.config)
 
     @abstractmethod
     def update(self, batch: Rollout, lr: float) -> tuple[Array, Stats]:

@@ -11,7 +11,7 @@ from a3c.config.settings import Config
 from a3c.learner.replay.learner import Minibatch, ReplayLearner
 from a3c.learning.losses import Stats
 from a3c.learning.optim import Optimizer
-from a3c.learning.quantiles import pinball_gradient
+from a3c.learning.quantiles import pinball_gradient, squared_error_of_means
 from a3c.policies.heads import QUANTILES
 from a3c.policies.interface import soft_update
 from a3c.policies.network_policy import NetworkPolicy
@@ -24,19 +24,14 @@ class Dqn(ReplayLearner):
 
     def __init__(self, config: Config, policy: NetworkPolicy, optimizer: Optimizer) -> None:
         super().__init__(config, policy, optimizer)
-        self.target = self.networks["target_policy"] = NetworkPolicy(
-            config, policy.spaces, config.device
-        ).network
-        self.reset_targets()
+        self.target = self.add_target_policy()
         choices = policy.spaces.choices
         self._starts = np.cumsum([0, *choices[:-1]])
         branch = np.repeat(np.arange(len(choices)), choices)
         # A row per branch: 1 for the state's value, and minus the mean of that branch's advantages.
         in_branch = np.arange(len(choices))[:, None] == branch
-        self._baseline = np.hstack([np.ones((len(choices), 1)), -in_branch.astype(float) / np.c_[choices]])
-
-    def reset_targets(self) -> None:
-        self.target.load(self.policy.network.parameters)
+        means = in_branch / np.c_[choices]
+        self._baseline = np.hstack([np.ones((len(choices), 1)), -means], dtype=np.float32)
 
     def actor_values(self) -> dict[str, float]:
         return super().actor_values() | {"epsilon": self.settings.exploration}
@@ -59,13 +54,12 @@ class Dqn(ReplayLearner):
         predicted = mixture @ _by_unit(forward.outputs)  # [N, branches, Q]
         d_predicted = pinball_gradient(predicted, targets[:, None]) / batch.actions.size
         d_outputs = (mixture.mT @ d_predicted).reshape(forward.outputs.shape)
-        errors = (predicted[:, 0] - targets).sum(axis=1) / QUANTILES
-        loss = float(errors @ errors) / len(errors)
+        loss = squared_error_of_means(predicted[:, 0], targets)
         return forward.backward(d_outputs, None), {"value_loss": loss, "total_loss": loss}
 
     def _mixture(self, actions: Array) -> Array:
         """`[N, branches, units]`: the weights of the value and the advantages in these actions' Q."""
-        mixture = np.tile(self._baseline.astype(np.float32), (len(actions), 1, 1))
+        mixture = np.tile(self._baseline, (len(actions), 1, 1))
         samples, branches = np.indices(actions.shape)
         mixture[samples, branches, 1 + self._starts + actions.astype(np.intp)] += 1
         return mixture

@@ -75,8 +75,7 @@ class RuleLearner(Learner):
         if not batch.steps:
             return None
         moments = self._normalizer.measure(batch)
-        if not self._normalizer.statistics.any():  # or the first batch would be learned from unscaled
-            self._normalizer.load(moments)
+        self._normalizer.load_if_empty(moments)
         delta, stats = self._checked(self.rule.update(batch, lr))
         self._collapsed = bool(stats.get("collapsed"))
         return Update(delta, stats, moments)

@@ -23,13 +23,7 @@ class Td3(ReplayLearner):
     def __init__(self, config: Config, policy: NetworkPolicy, optimizer: Optimizer) -> None:
         super().__init__(config, policy, optimizer)
         self.critics = Critics(self, self.settings.critics, self.settings.critic_hidden)
-        self.target = self.networks["target_policy"] = NetworkPolicy(
-            config, policy.spaces, config.device
-        ).network
-        self.reset_targets()
-
-    def reset_targets(self) -> None:
-        self.target.load(self.policy.network.parameters)
+        self.target = self.add_target_policy()
 
     def actor_values(self) -> dict[str, float]:
         return super().actor_values() | {"noise": self.settings.action_noise}

@@ -3,13 +3,11 @@
 from collections.abc import Collection
 
 from a3c.algorithms import Algorithm
-from a3c.algorithms.shared import ReplaySettings
 from a3c.config.common import CommonSettings
 from a3c.config.fields import settings_of
 from a3c.config.settings import Config
 
 BATCHING = ("batch", "credits", "max_lag")
-ON_POLICY_ONLY = ("batch", "sigma", "initial_sigma")
 LAG_CORRECTION = ("rho_bar", "c_bar")
 
 
@@ -18,7 +16,7 @@ def unused_settings(config: Config, algorithm: Algorithm, given: Collection[str]
     unused = {}
     for name in given:
         of_another = name not in settings_of(CommonSettings) | settings_of(algorithm.settings)
-        if of_another or (name in ON_POLICY_ONLY and issubclass(algorithm.settings, ReplaySettings)):
+        if of_another or name in algorithm.unused:
             unused[name] = f"--algo {config.algo}"
         elif name in BATCHING and config.sync:
             unused[name] = "a synchronous run"
