@@ -15,7 +15,7 @@ from a3c.policies.network_policy import NetworkPolicy
 from a3c.transport.shared_memory import PublishedWeights, SharedModel
 from a3c.workers import linux
 from a3c.workers.acting.a3c_update import A3CActor
-from a3c.workers.acting.lone_env import collector_for
+from a3c.workers.acting.collectors import collector_for
 from a3c.workers.acting.sending_actor import SendingActor
 from a3c.workers.envs.adapters import open_envs
 from a3c.workers.envs.instance import seed_globals

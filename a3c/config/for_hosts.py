@@ -20,17 +20,22 @@ def acting_names() -> list[str]:
 
 def acting_settings(config: Config) -> dict[str, Any]:
     names = acting_names()
-    return {name: value for name, value in config.to_dict().items() if name in names}
+    settings = {name: value for name, value in config.to_dict().items() if name in names}
+    if config.hindsight:  # left out otherwise, so that a host which lacks it can join the other runs
+        settings["hindsight"] = True
+    return settings
 
 
 def config_for_acting(settings: Mapping[str, Any]) -> Config:
     """The opposite of `acting_settings`. The settings that it leaves out keep their defaults."""
-    if unknown := settings.keys() - acting_names():
+    common = dict(settings)
+    extra = {"hindsight": True} if common.pop("hindsight", False) else {}
+    if unknown := common.keys() - acting_names():
         raise UsageError(
             f"the learner sent a setting that this a3c lacks, {min(unknown)!r}: upgrade this host"
         )
     # Under a built-in name, `Config` would put that algorithm's head in place of the one that was sent.
-    return Config(algo="learner:unknown", **settings)
+    return Config(algo="learner:unknown", extra_settings=extra, **common)
 
 
 def digest(settings: Mapping[str, Any]) -> str:

@@ -20,6 +20,7 @@ class ReplaySettings:
     n_step: int = setting(1, "steps of reward in a target", low=1, high=100)
     tau: float = setting(0.02, "how far the targets move each time", positive=True, high=1)
     weight_decay: float = setting(0.01, "as in AdamW", low=0, high=1)
+    hindsight: bool = setting(False, "for goal envs: learn also from the goals that were reached", fixed=True)
 
     def __post_init__(self) -> None:
         if self.min_replay_ratio > self.max_replay_ratio:

@@ -67,6 +67,11 @@ class Config(OnPolicySettings, CommonSettings):
         """Whether the network is `cnn-fast`, which a user's model replaces."""
         return self.network == "cnn-fast" and not self.model
 
+    @property
+    def hindsight(self) -> bool:
+        """The one setting of the replay algorithms that workers act on."""
+        return self.extra_settings.get("hindsight") is True
+
     def progress(self, steps: int, seconds: float) -> float:
         """The share of the run that is done, by whichever limit is nearer."""
         by_steps = steps / self.steps if self.steps else 0.0

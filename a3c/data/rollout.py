@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from a3c.arrays import Array, Arrays
+from a3c.data.goals import GOALS_PER_STEP, Relabels, goal_leaf
 from a3c.data.observations import unusable_rows
 from a3c.data.spaces import Spaces
 from a3c.errors import ProtocolError
@@ -43,6 +44,7 @@ class Rollout:
     valid: Array  # False where no transition took place: the env failed, or spent the step on its reset
     # [B] int64 each: what is known of each column, such as which "env" of its host it is; -1 where unknown
     columns: Arrays = field(default_factory=dict)
+    relabels: list[Relabels] = field(default_factory=list)  # only with --hindsight
 
     @property
     def ends(self) -> Array:
@@ -65,11 +67,12 @@ class Rollout:
             final_observations=_concatenate([part.final_observations for part in parts], axis=0),
             state=np.concatenate([part.state for part in parts]),
             columns={label: np.concatenate([_column(part, label) for part in parts]) for label in labels},
+            relabels=[relabels for part in parts for relabels in part.relabels],
             **{name: np.concatenate([getattr(part, name) for part in parts], axis=1) for name in PER_STEP},
         )
 
     def split(self, parts: int) -> list["Rollout"]:
-        """By env, as evenly as can be. The opposite of `join`."""
+        """By env, as evenly as can be. The opposite of `join`, except that no part has relabels."""
         edges = np.linspace(0, len(self.state), parts + 1).astype(int)
         finals_before = np.concatenate([[0], np.cumsum(self.truncated.sum(axis=0))])
 
@@ -85,7 +88,7 @@ class Rollout:
 
         return [part(start, stop) for start, stop in itertools.pairwise(edges)]
 
-    def check(self, spaces: Spaces, length: int, state_size: int) -> None:
+    def check(self, spaces: Spaces, length: int, state_size: int, *, hindsight: bool = False) -> None:
         """Raise `ProtocolError` unless every array has the shape, type and range that the run expects.
 
         `length` is the most steps that it may have.
@@ -112,6 +115,10 @@ class Rollout:
             raise ProtocolError("a step is both terminated and truncated")
         _check_observations(spaces, self.observations, (grid[0] + 1, grid[1]))
         _check_observations(spaces, self.final_observations, (int(np.count_nonzero(self.truncated)),))
+        if self.relabels and not hindsight:
+            raise ProtocolError("it has relabels, but the run has no --hindsight")
+        for relabels in self.relabels:
+            _check_relabels(spaces, relabels)
 
 
 def _padded(rollout: Rollout, length: int) -> Rollout:
@@ -147,6 +154,19 @@ def _check_observations(spaces: Spaces, observations: Arrays, leading: tuple[int
     for leaf in spaces.observations:
         if unusable_rows(leaf, observations[leaf.name].reshape(-1, leaf.size)):
             raise ProtocolError(f"{leaf.name} is outside its space, or not finite")
+
+
+def _check_relabels(spaces: Spaces, relabels: Relabels) -> None:
+    leaf, grid = goal_leaf(spaces), (relabels.sequence.size, GOALS_PER_STEP)
+    for name in ("sequence", "time"):
+        check_array(f"the relabels' {name}", getattr(relabels, name), grid[:1], "int64")
+        if (getattr(relabels, name) < 0).any():
+            raise ProtocolError(f"a relabel's {name} is negative")
+    check_array("the relabels' rewards", relabels.rewards, grid, "float32")
+    check_array("the relabels' terminated", relabels.terminated, grid, "bool")
+    _check_shape("the relabels' goals", relabels.goals, (*grid, *leaf.shape), leaf.dtype)
+    if unusable_rows(leaf, relabels.goals.reshape(-1, leaf.size)):
+        raise ProtocolError("a relabel's goal is outside its space, or not finite")
 
 
 def _check_shape(name: str, array: Array, shape: tuple[int, ...], dtype: str) -> None:

@@ -7,31 +7,46 @@ import logging
 import shutil
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from a3c.arrays import Array
+from a3c.data.goals import GOALS_PER_STEP, goal_leaf
 from a3c.data.spaces import Spaces
 from a3c.errors import UsageError
 
 log = logging.getLogger(__name__)
-MAGIC, FORMAT, HEADER_BYTES = b"a3c-rply", 1, 4096
+MAGIC, HEADER_BYTES = b"a3c-rply", 4096
+PLAIN_FORMAT, GOALS_FORMAT = 1, 2
+MAX_CHECKED_SIZE = 1024  # numbers in one array of a row
 HEADER = np.dtype([("magic", "S8"), *((name, "<i8") for name in ("format", "layout", "capacity", "cursor"))])
 
 
-def row_type(spaces: Spaces) -> np.dtype[np.void]:
+def row_type(spaces: Spaces, *, hindsight: bool) -> np.dtype[np.void]:
     """An observation, and the step that was taken from it if `is_step` is set."""
     observation = [(name, dtype, shape) for name, (shape, dtype) in spaces.array_types().items()]
     step = [("action", "<f4", (spaces.action_size,)), ("reward", "<f4"), ("next", "<i8")]
-    return np.dtype([*step, ("terminated", "?"), ("is_step", "?"), ("observation", observation)], align=True)
+    fields: list[Any] = [*step, ("terminated", "?"), ("is_step", "?"), ("observation", observation)]
+    if hindsight:
+        goal = goal_leaf(spaces)
+        fields += [
+            ("goals", goal.dtype, (GOALS_PER_STEP, *goal.shape)),
+            ("goal_rewards", "<f4", (GOALS_PER_STEP,)),
+            ("goal_terminated", "?", (GOALS_PER_STEP,)),
+            ("has_goals", "?"),
+        ]
+    return np.dtype(fields, align=True)
 
 
 class ReplayFile:
     """A ring of rows. Row numbers count up for ever, and row n lies at n modulo the capacity."""
 
-    def __init__(self, path: Path, spaces: Spaces, capacity: int) -> None:
-        self.path, self.capacity, self._row = path, capacity, row_type(spaces)
+    def __init__(self, path: Path, spaces: Spaces, capacity: int, *, hindsight: bool = False) -> None:
+        self.path, self.capacity, self._row = path, capacity, row_type(spaces, hindsight=hindsight)
         self._size = HEADER_BYTES + capacity * self._row.itemsize
-        self._identity = (MAGIC, FORMAT, zlib.crc32(repr(self._row.descr).encode()), capacity)
+        version = GOALS_FORMAT if hindsight else PLAIN_FORMAT
+        self._identity = (MAGIC, version, zlib.crc32(repr(self._row.descr).encode()), capacity)
         self._refuse_if_too_large()
         if path.exists() and (damage := self._open_existing()):
             log.warning("%s is damaged (%s), so the replay starts empty", path, damage)
@@ -71,7 +86,7 @@ class ReplayFile:
     def _open_existing(self) -> str | None:
         """Returns what is wrong with it, if anything is."""
         found = np.fromfile(self.path, HEADER, count=1)
-        if len(found) and found["magic"][0] == MAGIC and found["format"][0] > FORMAT:
+        if len(found) and found["magic"][0] == MAGIC and found["format"][0] > GOALS_FORMAT:
             raise UsageError(f"{self.path} has replay format {found['format'][0]}; upgrade a3c")
         if not len(found) or found[0].item()[:-1] != self._identity or found["cursor"][0] < 0:
             return "its header is not this run's"
@@ -83,6 +98,19 @@ class ReplayFile:
         following = used["next"][is_step]
         if ((following >= self.cursor) | (following < max(0, self.cursor - self.capacity))).any():
             return "a step leads to no observation"
-        if not (np.isfinite(used["reward"][is_step]).all() and np.isfinite(used["action"][is_step]).all()):
+        if not _is_finite(used, is_step):
             return "a step is not finite"
         return None
+
+
+def _is_finite(rows: Array, is_step: Array) -> bool:
+    """Of the steps and their observations. Large arrays are left out: to read them all would take minutes."""
+    for name in rows.dtype.names or ():
+        field = rows[name]
+        if field.dtype.names and not _is_finite(field, is_step):
+            return False
+        if field.dtype.kind == "f" and field[:1].size <= MAX_CHECKED_SIZE:
+            sums = field.sum(axis=tuple(range(1, field.ndim)), dtype=np.float64)  # far smaller than flags
+            if not np.isfinite(sums[is_step]).all():
+                return False
+    return True

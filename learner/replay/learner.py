@@ -18,6 +18,7 @@ from a3c.data.rollout import Rollout
 from a3c.errors import UsageError
 from a3c.learner.interface import Job, Learner, LearnerState, Update
 from a3c.learner.replay.file import ReplayFile, row_type
+from a3c.learner.replay.hindsight import HindsightStore
 from a3c.learner.replay.pace import Pace
 from a3c.learner.replay.store import ReplayStore, Transitions
 from a3c.learning.losses import Stats
@@ -101,8 +102,9 @@ class ReplayLearner(Learner):
         self.has_terminated |= bool((batch.terminated & batch.valid).any())
         returns = np.abs(batch.running_returns[batch.valid])
         self._largest_return = max(self._largest_return, float(returns.max(initial=0)))
-        moments = self.policy.normalizer.measure(batch)
-        self._new_moments = moments if self._new_moments is None else merge(self._new_moments, moments)
+        for rollout in self._store.for_statistics(batch):
+            moments = self.policy.normalizer.measure(rollout)
+            self._new_moments = moments if self._new_moments is None else merge(self._new_moments, moments)
 
     def ready(self) -> bool:
         """A job with no update in it still hands the new steps' moments to the normaliser."""
@@ -126,7 +128,8 @@ class ReplayLearner(Learner):
         path = directory / REPLAY_FILE
         if state and not path.exists():
             log.warning("%s is missing, so the replay starts empty; the weights are kept", path)
-        self._store = ReplayStore(ReplayFile(path, self.policy.spaces, self._capacity))
+        file = ReplayFile(path, self.policy.spaces, self._capacity, hindsight=self.settings.hindsight)
+        self._store = HindsightStore(file) if self.settings.hindsight else ReplayStore(file)
         if state:
             self.optimizer.state[:] = state.optimizer
             self.start_from(state)
@@ -173,7 +176,7 @@ class ReplayLearner(Learner):
 
     @functools.cached_property
     def _capacity(self) -> int:
-        fits = DEFAULT_MAX_BYTES // row_type(self.policy.spaces).itemsize
+        fits = DEFAULT_MAX_BYTES // row_type(self.policy.spaces, hindsight=self.settings.hindsight).itemsize
         capacity = self.settings.replay_size or min(DEFAULT_SIZE, fits)
         if capacity < (least := 4 * (self.config.rollout + 1)):
             raise UsageError(f"--replay-size must be at least {least}, to hold a few rollouts")

@@ -40,7 +40,22 @@ class ReplayStore:
         if envs > 1 and 2 * (length + 1) * envs > self._capacity:  # it might overwrite its own start
             for half in rollout.split(2):
                 self.add(half)
-            return
+        else:
+            self._write(rollout)
+
+    def sample(
+        self, count: int, rng: np.random.Generator, *, gamma: float, length: int = 1, clip: bool = False
+    ) -> Transitions:
+        """Windows of up to `length` steps. One ends early with its episode, or where the steps run out."""
+        return self._windows(self._draw(count, rng), rng, gamma, length, clip)
+
+    def for_statistics(self, rollout: Rollout) -> list[Rollout]:
+        """What the normaliser must measure, so that it fits all that `sample` may give of this rollout."""
+        return [rollout]
+
+    def _write(self, rollout: Rollout) -> Array:
+        """Returns the number of each step's row as `[T, B]`, with -1 where there was no step."""
+        length, envs = rollout.valid.shape
         valid, truncated = rollout.valid, rollout.truncated & rollout.valid
         goes_on = ~rollout.ends
         needed = np.zeros((length + 1, envs), bool)
@@ -59,8 +74,7 @@ class ReplayStore:
         finals = valid.T[rollout.truncated.T]
         # In this order, a kill at any point leaves no step half written, and none that leads to a wrong row.
         places = np.arange(first, end) % self._capacity
-        self.held -= int(np.count_nonzero(self._rows["is_step"][places]))
-        self._rows["is_step"][places] = False
+        self._free(places)
         for name, stored in self._observations.items():
             stored[places] = np.concatenate(
                 [rollout.observations[name][new], rollout.final_observations[name][finals]]
@@ -74,13 +88,16 @@ class ReplayStore:
         self._rows["is_step"][steps] = True
         self.held += len(steps)
         self._keep_open_ends(rollout, numbers[-1])
+        return np.where(valid, numbers[:-1], -1)
 
-    def sample(
-        self, count: int, rng: np.random.Generator, *, gamma: float, length: int = 1, clip: bool = False
+    def _free(self, places: Array) -> None:
+        self.held -= int(np.count_nonzero(self._rows["is_step"][places]))
+        self._rows["is_step"][places] = False
+
+    def _windows(
+        self, first: Array, rng: np.random.Generator, gamma: float, length: int, clip: bool
     ) -> Transitions:
-        """Windows of up to `length` steps. One ends early with its episode, or where the steps run out."""
-        rows = self._rows
-        first = last = self._draw(count, rng)
+        rows, last, count = self._rows, first, len(first)
         rewards, discounts = np.zeros(count, np.float32), np.ones(count, np.float32)
         is_open, following = np.ones(count, bool), first
         for _ in range(length):
@@ -108,18 +125,18 @@ class ReplayStore:
     def _take_open_ends(self, rollout: Rollout, room: int) -> list[int]:
         """Each env's first row, or -1 if it is not stored, or if `room` more rows would overwrite it."""
         oldest = max(0, self._file.cursor + room - self._capacity)
-        rows = [self._open_ends.pop(sequence, -1) for sequence in _sequences(rollout)]
+        rows = [self._open_ends.pop(sequence, -1) for sequence in sequences_of(rollout)]
         return [row if row >= oldest else -1 for row in rows]
 
     def _keep_open_ends(self, rollout: Rollout, rows: Array) -> None:
-        for sequence, row in zip(_sequences(rollout), rows.tolist(), strict=True):
+        for sequence, row in zip(sequences_of(rollout), rows.tolist(), strict=True):
             if sequence >= 0 and row >= 0:
                 self._open_ends[sequence + 1] = row
         while len(self._open_ends) > MAX_OPEN_ENDS:  # the oldest are those of workers that have gone
             del self._open_ends[next(iter(self._open_ends))]
 
 
-def _sequences(rollout: Rollout) -> list[int]:
+def sequences_of(rollout: Rollout) -> list[int]:
     if "sequence" in rollout.columns:
         return list(rollout.columns["sequence"].tolist())
     return [-1] * len(rollout.state)

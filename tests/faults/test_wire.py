@@ -81,6 +81,7 @@ def rollout(steps):
         "truncated": zeros > 0,
         "valid": zeros == 0,
         "columns": {"env": np.arange(2)},
+        "relabels": [],
     }
 
 
@@ -96,11 +97,14 @@ NETWORK = f"15 parameters, layout {zlib.crc32(repr(SHAPES).encode()):08x}"
 EPISODES = {"episodes": [{"score": 7.5, "length": 3, "info": {"x": 1.0}}], "episode_count": 1}
 HEALTH = {"pid": 1, "steps": 2, "unsent_steps": 3, "restarts": 4, "lost_episodes": 5,
           "seconds": [1.0, 2.0, 3.0, 4.0], "last_error": "[bold]boom"}
+RELABELS = {"sequence": np.arange(2), "time": np.arange(2), "goals": np.ones((2, 4, 3), np.float32),
+            "rewards": np.ones((2, 4), np.float32), "terminated": np.ones((2, 4), bool)}
 EXAMPLES = {
     "Hello": {},
     "Join": {"name": "plain", "host_id": 9, "workers": 1, "spaces": SPACES, "network": NETWORK,
              "digest": "d"},
-    "Delivery": {"lease": 1, "worker": 0, "sequence": 3, "version": 0, "rollout": rollout(4), **EPISODES},
+    "Delivery": {"lease": 1, "worker": 0, "sequence": 3, "version": 0,
+                 "rollout": rollout(4) | {"relabels": [RELABELS]}, **EPISODES},
     "Heartbeat": {"lease": 1, "version": 0, "sent_at": 2.5, "workers": [HEALTH]},
     "Leave": {"name": "plain", "reason": "done"},
     "Progress": {"lease": 1, "worker": 0, "moments": np.ones((3, 5)), "updates": 2, "dropped": 1, "lag": 3,

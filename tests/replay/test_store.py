@@ -151,7 +151,7 @@ def test_a_damaged_file_gets_a_warning_and_starts_empty(spoil, caplog):
 
 def test_a_newer_format_is_refused_and_kept():
     store_of(100)
-    PATH.write_bytes(data := PATH.read_bytes().replace(b"a3c-rply\x01", b"a3c-rply\x02"))
-    with pytest.raises(a3c.UsageError, match="format 2"):
+    PATH.write_bytes(data := PATH.read_bytes().replace(b"a3c-rply\x01", b"a3c-rply\x03"))
+    with pytest.raises(a3c.UsageError, match="format 3"):
         store_of(100)
     assert PATH.read_bytes() == data

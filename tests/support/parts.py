@@ -7,7 +7,7 @@ import numpy as np
 
 from a3c.config.settings import Config
 from a3c.policies.network_policy import NetworkPolicy
-from a3c.workers.acting.lone_env import collector_for
+from a3c.workers.acting.collectors import collector_for
 from a3c.workers.envs.adapters import open_envs
 from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.vitals import Vitals

@@ -5,22 +5,12 @@ from time import monotonic
 import numpy as np
 
 from a3c.arrays import Array
-from a3c.config.settings import Config
 from a3c.data.rollout import Rollout
-from a3c.policies.folded import FoldedPolicy, can_fold
-from a3c.policies.network_policy import NetworkPolicy
+from a3c.policies.folded import FoldedPolicy
 from a3c.workers.acting.collector import Collector
-from a3c.workers.envs.adapters.base import Ending, EnvAdapter
+from a3c.workers.envs.adapters.base import Ending
 from a3c.workers.envs.adapters.plain import PlainAdapter
-from a3c.workers.vitals import Phase, Vitals
-
-
-def collector_for(
-    config: Config, policy: NetworkPolicy, envs: EnvAdapter, rng: np.random.Generator, vitals: Vitals
-) -> Collector:
-    if isinstance(envs, PlainAdapter) and envs.count == 1 and not config.life_loss and can_fold(policy):
-        return LoneEnvCollector(config, policy, envs, rng, vitals)
-    return Collector(config, policy, envs, rng, vitals)
+from a3c.workers.vitals import Phase
 
 
 class LoneEnvCollector(Collector):

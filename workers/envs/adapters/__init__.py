@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 import numpy as np
 
 from a3c.workers.envs.adapters.base import EnvAdapter
+from a3c.workers.envs.adapters.goal import GoalAdapter
 from a3c.workers.envs.adapters.plain import PlainAdapter
 from a3c.workers.envs.adapters.vector import VectorAdapter
 from a3c.workers.envs.recovery import EnvPool
@@ -20,4 +21,10 @@ def open_envs(
     """`count` envs, numbered from `first`. Every one that was built gets closed."""
     with closing(EnvPool(setup, first, rng, vitals)) as pool:
         pool.build(count)
-        yield VectorAdapter(pool) if pool.instances[0].vectorized else PlainAdapter(pool)
+        yield _adapter_for(pool)
+
+
+def _adapter_for(pool: EnvPool) -> EnvAdapter:
+    if pool.setup.config.hindsight and pool.setup.role == "training":
+        return GoalAdapter(pool)
+    return VectorAdapter(pool) if pool.instances[0].vectorized else PlainAdapter(pool)

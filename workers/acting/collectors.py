@@ -1,0 +1,24 @@
+"""Chooses the collector that suits a worker's envs."""
+
+import numpy as np
+
+from a3c.config.settings import Config
+from a3c.policies.folded import can_fold
+from a3c.policies.network_policy import NetworkPolicy
+from a3c.workers.acting.collector import Collector
+from a3c.workers.acting.hindsight import HindsightCollector
+from a3c.workers.acting.lone_env import LoneEnvCollector
+from a3c.workers.envs.adapters.base import EnvAdapter
+from a3c.workers.envs.adapters.goal import GoalAdapter
+from a3c.workers.envs.adapters.plain import PlainAdapter
+from a3c.workers.vitals import Vitals
+
+
+def collector_for(
+    config: Config, policy: NetworkPolicy, envs: EnvAdapter, rng: np.random.Generator, vitals: Vitals
+) -> Collector:
+    if isinstance(envs, GoalAdapter):
+        return HindsightCollector(config, policy, envs, rng, vitals)
+    if isinstance(envs, PlainAdapter) and envs.count == 1 and not config.life_loss and can_fold(policy):
+        return LoneEnvCollector(config, policy, envs, rng, vitals)
+    return Collector(config, policy, envs, rng, vitals)
