@@ -5,5 +5,5 @@ import dataclasses
 from a3c.algorithms.td3 import TD3
 
 DDPG = dataclasses.replace(
-    TD3, defaults={**TD3.defaults, "critics": 1, "target_noise": 0.0, "actor_every": 1, "tau": 0.01}
+    TD3, defaults={**TD3.defaults, "critics": 1, "target_noise": 0.0, "actor_every": 1, "tau": 0.02}
 )

@@ -17,8 +17,8 @@ class ReplaySettings:
     max_replay_ratio: float = setting(8.0, "over this, the learner waits", positive=True, high=256)
     warm_up: int = setting(500, "random steps before the first update", low=1)
     minibatch: int = setting(128, "steps per update", low=1, high=2**16)
-    n_step: int = setting(1, "steps of reward in a target", low=1, high=100)
-    tau: float = setting(0.02, "how far the targets move each time", positive=True, high=1)
+    n_step: int | None = setting(None, "rewards in a target (1, or 2 if episodes terminate)", low=1, high=100)
+    tau: float = setting(0.04, "how far the targets move each time", positive=True, high=1)
     weight_decay: float = setting(0.01, "as in AdamW", low=0, high=1)
     hindsight: bool = setting(False, "for goal envs: learn also from the goals that were reached", fixed=True)
 
@@ -35,10 +35,10 @@ class CriticSettings(ReplaySettings):
     actor_every: int = setting(2, "updates per move of the policy and targets", low=1)
 
 
-# Short rollouts bring steps to the learner soon. Targets keep moving, so the rate is not lowered.
+# Short rollouts bring steps to the learner soon. The norms let the networks bear a high rate, which learns
+# sooner but makes the policy swing; annealing it settles the final policy.
 REPLAY_DEFAULTS = {
-    "lr": 1e-3,
-    "anneal": False,
+    "lr": 4e-3,
     "epsilon": 1e-8,
     "max_grad_norm": 1e6,
     "rollout": 8,

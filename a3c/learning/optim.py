@@ -46,7 +46,7 @@ class RMSProp(Optimizer):
 
     def _scaled(self, gradient: Array, factor: float) -> Array:
         work: Array = np.square(gradient)
-        _move_towards(self.state, work, 1 - self.decay)
+        _move_towards(self.state, work, 1 - self.decay, work)
         np.sqrt(np.add(self.state, self.epsilon, out=work), out=work)
         np.divide(gradient, work, out=work)
         work *= factor
@@ -66,9 +66,9 @@ class Adam(Optimizer):
         mean, square = self.state[:-1].reshape(2, -1)
         self.state[-1] += 1  # float32 stops counting at 2^24, long after the corrections reach 1
         first, second = (1 - beta ** float(self.state[-1]) for beta in self.betas)
-        work: Array = gradient.copy()
-        _move_towards(mean, work, 1 - self.betas[0])
-        _move_towards(square, np.square(gradient, out=work), 1 - self.betas[1])
+        work = np.empty_like(gradient)
+        _move_towards(mean, gradient, 1 - self.betas[0], work)
+        _move_towards(square, np.square(gradient, out=work), 1 - self.betas[1], work)
         np.sqrt(square, out=work)
         work += self.epsilon * math.sqrt(second)
         np.divide(mean, work, out=work)
@@ -79,8 +79,8 @@ class Adam(Optimizer):
 OPTIMIZERS: dict[str, type[Optimizer]] = {"rmsprop": RMSProp, "adam": Adam}
 
 
-def _move_towards(average: Array, sample: Array, rate: float) -> None:
-    """Overwrites `sample`. Scaling, then adding, keeps squares non-negative however processes interleave."""
-    sample *= rate
+def _move_towards(average: Array, sample: Array, rate: float, work: Array) -> None:
+    """Overwrites `work`. Scaling, then adding, keeps squares non-negative however processes interleave."""
+    np.multiply(sample, rate, out=work)
     average *= 1 - rate
-    average += sample
+    average += work

@@ -8,12 +8,15 @@ from a3c.arrays import Array
 def pinball_gradient(predicted: Array, targets: Array) -> Array:
     """The gradient of sum_i mean_j u (tau_i - [u < 0]), where u = target_j - predicted_i.
 
-    `predicted` is `[..., Q]`, at the levels tau_i = (i + 1/2) / Q. `targets` is `[..., J]`.
+    `predicted` is `[..., N, Q]`, at the levels tau_i = (i + 1/2) / Q. `targets` is `[N, J]`, J < 256.
     """
-    count = predicted.shape[-1]
+    count, parts = predicted.shape[-1], targets.shape[-1]
     levels = (np.arange(count, dtype=np.float32) + 0.5) / count
-    above = (predicted[..., None] > targets[..., None, :]).astype(np.float32)
-    return np.asarray(above @ np.full(targets.shape[-1], 1 / targets.shape[-1], np.float32) - levels)
+    # NumPy is slow along short axes, so the samples go last while the pairs are compared.
+    predicted, targets = np.ascontiguousarray(predicted.mT), np.ascontiguousarray(targets.T)
+    above = predicted[..., None, :, :] > targets[:, None]
+    counts = above.view(np.uint8).sum(axis=-3, dtype=np.uint8)
+    return np.asarray((counts * np.float32(1 / parts) - levels[:, None]).mT)
 
 
 def squared_error_of_means(predicted: Array, targets: Array) -> float:

@@ -1,5 +1,6 @@
 """What follows each hidden layer of a NumPy network, with its derivative. Both work on the last axis."""
 
+import functools
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -42,7 +43,7 @@ class NormRelu(Activation):
     def __init__(self, x: Array) -> None:
         self._scale = (np.vecdot(x, x) / x.shape[-1] + NORM_EPSILON)[..., None] ** -0.5
         x *= self._scale
-        self._normed, self.output = x, np.maximum(x, 0)
+        self._normed, self.output = x, relu(x)
 
     def backward(self, gradient: Array) -> Array:
         along_row = np.vecdot(gradient, self.output)[..., None] / gradient.shape[-1]
@@ -50,6 +51,16 @@ class NormRelu(Activation):
         gradient -= self._normed * along_row
         gradient *= self._scale
         return gradient
+
+
+def relu(x: Array, out: Array | None = None) -> Array:
+    """NumPy's maximum is four times as fast with an array of zeros as with the number."""
+    return np.asarray(np.maximum(x, _zeros(x.shape), out=out))
+
+
+@functools.lru_cache(maxsize=16)
+def _zeros(shape: tuple[int, ...]) -> Array:
+    return np.zeros(shape, np.float32)
 
 
 ACTIVATIONS: dict[str, type[Activation]] = {"tanh": Tanh, "norm-relu": NormRelu}

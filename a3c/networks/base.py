@@ -69,7 +69,8 @@ class Parameters(ABC):
     """Whatever keeps its weights in one flat vector."""
 
     layout: Layout
-    parameters: Array  # flat float32; only `load` may change it
+    parameters: Array  # flat float32; only `load` and `add` may change it
+    trainable: Array | float = 1.0  # if a user's model has frozen parameters, an array with 0 for those
 
     @abstractmethod
     def load(self, parameters: Array) -> None: ...

@@ -10,7 +10,7 @@ import numpy as np
 
 from a3c.arrays import Array, Arrays
 from a3c.data.spaces import Leaf
-from a3c.networks.activations import NormRelu
+from a3c.networks.activations import NORM_EPSILON, relu
 from a3c.networks.base import Parameters
 from a3c.networks.layout import Layout
 from a3c.networks.numpy_mlp import join_inputs, orthogonal
@@ -55,8 +55,21 @@ class Critic(Parameters):
     def forward(self, inputs: Arrays, actions: Array, *, gradient: bool = True) -> CriticPass: ...
 
 
+class HiddenPass(NamedTuple):
+    """What a hidden layer of all K critics computed. Samples lie along the last axis."""
+
+    sums: Array  # [K, H, N]
+    output: Array  # [K, H + 1, N]: the ReLU of the sums, and then their root mean square
+
+
 class NumpyCritic(Critic):
-    """MLPs on a vector observation and the action, with each layer of all K in one product."""
+    """MLPs on a vector observation and the action, with each layer of all K in one product.
+
+    They compute what `NormRelu` layers would, in far fewer passes over memory. A hidden layer does not divide
+    by its root mean square r, but hands r on as one more input, for the next layer's bias to multiply. That
+    makes all of the next layer's sums r times too large, which its own norm undoes. So only the quantiles
+    need a division.
+    """
 
     def __init__(self, leaves: Sequence[Leaf], shape: CriticShape, seed: int) -> None:
         layers = shape.initial_layers(sum(leaf.size for leaf in leaves), seed)
@@ -66,43 +79,73 @@ class NumpyCritic(Critic):
         self.parameters = self.layout.flatten(named)
         self._depth, self._action_size = len(layers), shape.action_size
         self._layers = self._layers_in(self.parameters)
+        self._join_biases()
 
     def load(self, parameters: Array) -> None:
         self.parameters[:] = parameters
+        self._join_biases()
+
+    def add(self, delta: Array) -> None:
+        self.parameters += delta
+        self._join_biases()
 
     def forward(self, inputs: Arrays, actions: Array, *, gradient: bool = True) -> CriticPass:
-        joined = np.concatenate([join_inputs(inputs), actions], axis=1, dtype=np.float32)
-        x, hidden = joined, []
-        for depth, (weight, bias) in enumerate(self._layers):
-            if depth:
-                hidden.append(NormRelu(x))
-                x = hidden[-1].output
-            x = x @ weight
-            x += bias
+        features = join_inputs(inputs)
+        joined = np.empty((features.shape[1] + self._action_size + 1, len(actions)), np.float32)
+        joined[: features.shape[1]], joined[features.shape[1] : -1], joined[-1] = features.T, actions.T, 1
+        seen, hidden = [joined], []
+        for matrix in self._matrices[:-1]:
+            hidden.append(_activated(matrix.mT @ seen[-1], seen[-1][..., -1, :]))
+            seen.append(hidden[-1].output)
+        rms = seen[-1][:, -1:]
+        quantiles = self._matrices[-1].mT @ seen[-1] / rms
 
         def layer_gradients(d_quantiles: Array) -> list[Array]:
-            """Of each layer's output, from the first layer's on."""
-            gradients = [d_quantiles]
-            for (weight, _), activation in zip(self._layers[:0:-1], reversed(hidden), strict=True):
-                gradients.insert(0, activation.backward(gradients[0] @ weight.mT))
+            """Of each layer's sums, from the first layer's on."""
+            gradients = [d_quantiles.mT / rms]
+            for matrix, layer in zip(self._matrices[:0:-1], reversed(hidden), strict=True):
+                d_output = matrix @ gradients[0]
+                if layer is hidden[-1]:  # its r also divides the quantiles
+                    d_output[:, -1] -= (gradients[0] * quantiles).sum(axis=1)
+                gradients.insert(0, _to_sums(layer, d_output))
             return gradients
 
         def to_weights(d_quantiles: Array) -> Array:
-            flat, ones = np.empty(self.layout.size, np.float32), np.ones((1, len(joined)), np.float32)
-            seen = [joined, *(activation.output for activation in hidden)]
-            for (d_weight, d_bias), before, d_after in zip(
+            flat = np.empty(self.layout.size, np.float32)
+            for (d_weight, d_bias), before, d_sums in zip(
                 self._layers_in(flat), seen, layer_gradients(d_quantiles), strict=True
             ):
-                np.matmul(before.mT, d_after, out=d_weight)
-                np.matmul(ones, d_after, out=d_bias)
+                np.matmul(before[..., :-1, :], d_sums.mT, out=d_weight)
+                np.matmul(before[..., -1:, :], d_sums.mT, out=d_bias)
             return flat
 
         def to_actions(d_quantiles: Array) -> Array:
             action_weights = self._layers[0][0][:, -self._action_size :]
-            return np.asarray((layer_gradients(d_quantiles)[0] @ action_weights.mT).sum(axis=0))
+            return np.asarray((action_weights @ layer_gradients(d_quantiles)[0]).sum(axis=0).T)
 
-        return CriticPass(x, to_weights, to_actions)
+        return CriticPass(quantiles.mT, to_weights, to_actions)
+
+    def _join_biases(self) -> None:
+        self._matrices = [np.concatenate(layer, axis=1) for layer in self._layers]
 
     def _layers_in(self, flat: Array) -> list[tuple[Array, Array]]:
         named = self.layout.views(flat)
         return [(named[f"weights.{depth}"], named[f"biases.{depth}"]) for depth in range(self._depth)]
+
+
+def _activated(sums: Array, too_large_by: Array) -> HiddenPass:
+    count, width, samples = sums.shape
+    output = np.empty((count, width + 1, samples), np.float32)
+    relu(sums, out=output[:, :-1])
+    squares = np.einsum("khn,khn->kn", sums, sums)
+    output[:, -1] = np.sqrt(squares / width + NORM_EPSILON * too_large_by**2)
+    return HiddenPass(sums, output)
+
+
+def _to_sums(layer: HiddenPass, d_output: Array) -> Array:
+    """The gradient of a layer's sums, from that of its output. The epsilon's share is too small to count."""
+    width, rms, d_rms = layer.sums.shape[1], layer.output[:, -1:], d_output[:, -1:]
+    d_sums: Array = (layer.sums > 0).astype(np.float32)
+    d_sums *= d_output[:, :-1]
+    d_sums += np.multiply(layer.sums, d_rms / (width * rms), out=d_output[:, :-1])
+    return d_sums

@@ -45,6 +45,9 @@ class FlatModule(Parameters):
         self.parameters = self.layout.flatten(
             {name: as_array(x.float()) for name, x in self._tensors.items()}
         )
+        if self._trained.keys() != self._tensors.keys():
+            ones = {name: np.ones(self.layout.shapes[name]) for name in self._trained}
+            self.trainable = self.layout.flatten(ones)
         self._named = {name: torch.from_numpy(x) for name, x in self.layout.views(self.parameters).items()}
 
     def load(self, parameters: Array) -> None:

@@ -1,6 +1,5 @@
 """How the replay algorithms' actors vary their actions. Continuous actions are from -1 to 1."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +7,8 @@ import numpy as np
 from a3c.arrays import Array
 from a3c.errors import UnsupportedOperation
 from a3c.policies.distributions import HALF_LOG_TWO_PI, Distribution, Noise, from_outputs
+
+LARGEST_COSH_INPUT = 80  # beyond 89, float32 overflows
 
 
 class Exploration(Distribution):
@@ -44,6 +45,7 @@ class SquashedGaussian(Exploration):
 
     def __init__(self, outputs: Array) -> None:
         self.action_size = size = outputs.shape[1] // 2
+        outputs = np.asfortranarray(outputs)  # NumPy is slow along rows as short as these
         self._mean, self._bounded = outputs[:, :size], np.tanh(outputs[:, size:])
         self.log_std = 3 * self._bounded - 1  # from -4 to 2
         self.std = np.exp(self.log_std)
@@ -59,16 +61,17 @@ class SquashedGaussian(Exploration):
     def from_noise(self, noise: Array) -> tuple[Array, Array]:
         """The actions that this standard normal noise gives, and their log-probabilities."""
         unsquashed = self._mean + self.std * noise
-        size = np.abs(unsquashed)
-        log_slope = 2 * (math.log(2) - size - np.log1p(np.exp(-2 * size)))  # log(1 - tanh^2), even near +-1
-        log_probs = -(0.5 * noise * noise + self.log_std + HALF_LOG_TWO_PI + log_slope).sum(axis=1)
+        # The slope of tanh is 1 / cosh^2, which unlike 1 - tanh^2 does not round to 0 near the bounds.
+        log_cosh = np.log(np.cosh(np.minimum(np.abs(unsquashed), LARGEST_COSH_INPUT)))
+        terms = 2 * log_cosh - 0.5 * noise * noise - self.log_std
+        log_probs = terms.sum(axis=1) - self.action_size * HALF_LOG_TWO_PI
         return np.tanh(unsquashed), log_probs
 
     def gradient_at(self, noise: Array, actions: Array, d_actions: Array, d_log_probs: float) -> Array:
         """From the gradients of what `from_noise` gave to that of the outputs, with the noise held fixed."""
         d_mean = d_actions * (1 - actions * actions) + 2 * d_log_probs * actions
         d_log_std = d_mean * self.std * noise - d_log_probs
-        return np.hstack([d_mean, d_log_std * 3 * (1 - self._bounded * self._bounded)])
+        return np.concatenate([d_mean, d_log_std * 3 * (1 - self._bounded * self._bounded)], axis=1)
 
 
 class NoisyAction(Exploration):

@@ -3,10 +3,9 @@
 import numpy as np
 
 from a3c.arrays import Array, Arrays
-from a3c.learner.replay.learner import Minibatch, ReplayLearner
-from a3c.learning.losses import Stats
+from a3c.learner.replay.learner import Batch, ReplayLearner
 from a3c.learning.optim import OPTIMIZERS
-from a3c.learning.quantiles import pinball_gradient, squared_error_of_means
+from a3c.learning.quantiles import pinball_gradient
 from a3c.networks import build_critic
 from a3c.networks.critic import CriticShape
 from a3c.policies.heads import QUANTILES
@@ -32,18 +31,19 @@ class Critics:
         quantiles = self.target.forward(inputs, actions, gradient=False).quantiles
         return np.asarray((self._shares(quantiles) * quantiles).sum(axis=0))
 
-    def fit(self, batch: Minibatch, next_quantiles: Array, lr: float) -> Stats:
-        targets = batch.rewards + batch.discounts * next_quantiles
+    def fit(self, batch: Batch, targets: Array, lr: float) -> Array:
+        """One step towards `[N, Q]` targets. Returns the `[K, N, Q]` quantiles from before it."""
         predicted = self.online.forward(batch.inputs, batch.actions)
         gradient = predicted.to_weights(pinball_gradient(predicted.quantiles, targets) / len(targets))
         self._learner.step(self.online, self._optimizer, gradient, lr)
-        return {"value_loss": squared_error_of_means(predicted.quantiles[0], targets)}
+        return predicted.quantiles
 
     def value_and_gradient(self, inputs: Arrays, actions: Array) -> tuple[float, Array]:
         """The mean value of these actions, and its gradient with respect to them."""
         predicted = self.online.forward(inputs, actions)
-        weights = np.repeat(self._shares(predicted.quantiles) / (len(actions) * QUANTILES), QUANTILES, axis=2)
-        return float(np.vdot(weights, predicted.quantiles)), predicted.to_actions(weights)
+        weights = np.empty_like(predicted.quantiles)
+        weights[:] = self._shares(predicted.quantiles) / (len(actions) * QUANTILES)
+        return float(np.vdot(weights.mT, predicted.quantiles.mT)), predicted.to_actions(weights)
 
     def move_target(self, tau: float) -> None:
         soft_update(self.target, self.online, tau)

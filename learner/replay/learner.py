@@ -24,6 +24,7 @@ from a3c.learner.replay.store import ReplayStore, Transitions
 from a3c.learning.losses import Stats
 from a3c.learning.optim import Optimizer
 from a3c.networks.base import Network, Parameters
+from a3c.policies.interface import take
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.policies.normalize import merge
 from a3c.storage.archive import REPLAY_FILE
@@ -35,7 +36,7 @@ MAX_SCALED_RETURN = 10
 RATIO_REPORTS = 5
 
 
-class Minibatch(NamedTuple):
+class Batch(NamedTuple):
     """Transitions as a rule takes them: with their rewards scaled, and their observations as inputs too."""
 
     observations: Arrays
@@ -46,9 +47,16 @@ class Minibatch(NamedTuple):
     next_observations: Arrays
     next_inputs: Arrays
 
+    def cut(self, rows: int) -> tuple["Batch", "Batch"]:
+        """The first rows, and the rest."""
+        return self._part(slice(rows)), self._part(slice(rows, None))
+
+    def _part(self, rows: slice) -> "Batch":
+        return Batch._make(take(field, rows) for field in self)
+
 
 class ReplayLearner(Learner):
-    """Leaves to a subclass only the update from one minibatch, and the networks that it needs for that."""
+    """Leaves to a subclass only the updates from what it draws, and the networks that it needs for them."""
 
     settings: ReplaySettings
     batch_steps = 1  # each rollout goes to the replay as it arrives
@@ -69,13 +77,13 @@ class ReplayLearner(Learner):
         self._marks = deque([(0, 0)], RATIO_REPORTS)
 
     @abstractmethod
-    def learn(self, batch: Minibatch, lr: float) -> Stats:
-        """One update, which changes `self.policy` in place."""
+    def learn(self, batch: Batch, lr: float) -> Stats:
+        """An update per `minibatch` rows, each counted in `updates`. They change `self.policy` in place."""
 
     def step(self, network: Parameters, optimizer: Optimizer, gradient: Array, lr: float) -> None:
         """With decoupled weight decay, as in AdamW."""
         delta = optimizer.delta(gradient, lr, self.config.max_grad_norm)
-        delta -= (lr * self.settings.weight_decay) * network.parameters * (gradient != 0)  # frozen ones stay
+        delta -= (lr * self.settings.weight_decay * network.trainable) * network.parameters
         network.add(delta)
 
     def add_target_policy(self) -> Network:
@@ -84,9 +92,6 @@ class ReplayLearner(Learner):
         target.load(self.policy.network.parameters)
         self.networks["target_policy"] = target
         return target
-
-    def action_noise(self, batch: Minibatch) -> Array:
-        return np.asarray(self.rng.standard_normal(batch.actions.shape), np.float32)
 
     def wants_data(self) -> bool:
         if self.config.sync:
@@ -115,7 +120,8 @@ class ReplayLearner(Learner):
         count = self._pace.take_updates(math.inf if self.config.sync else UPDATES_PER_JOB)
         self._updates_begun += count
         moments, self._new_moments = self._new_moments, None
-        drawn = [self._draw() for _ in range(count)]
+        # Several minibatches cost little more to draw and prepare than one.
+        drawn = [self._draw(min(UPDATES_PER_JOB, count - done)) for done in range(0, count, UPDATES_PER_JOB)]
         return functools.partial(self._run, drawn, self.config.learning_rate(steps, seconds), moments)
 
     def state(self) -> LearnerState:
@@ -166,6 +172,16 @@ class ReplayLearner(Learner):
         # A small replay could never hold the whole warm-up, as some rows hold only an observation.
         return self._store.held < max(1, min(self.settings.warm_up, self._capacity // 4))
 
+    @property
+    def _window_length(self) -> int:
+        """A second reward brings the news of a fall back sooner, but mixes in an older policy's action.
+
+        Where nothing ends an episode that only does harm, and a third can trap a policy in a poor habit.
+        """
+        if self.settings.n_step:
+            return self.settings.n_step
+        return 2 if self.has_terminated else 1
+
     def _band(self) -> tuple[float, float]:
         settings = self.settings
         if settings.replay_ratio:
@@ -182,13 +198,13 @@ class ReplayLearner(Learner):
             raise UsageError(f"--replay-size must be at least {least}, to hold a few rollouts")
         return capacity
 
-    def _draw(self) -> Transitions:
+    def _draw(self, minibatches: int) -> Transitions:
         config, settings = self.config, self.settings
         return self._store.sample(
-            settings.minibatch,
+            minibatches * settings.minibatch,
             self._draws,
             gamma=config.gamma,
-            length=settings.n_step,
+            length=self._window_length,
             clip=config.clip_rewards,
         )
 
@@ -200,16 +216,13 @@ class ReplayLearner(Learner):
         stats: Stats = {}
         for transitions in drawn:
             stats |= self.learn(self._prepared(transitions), lr)
-            self.updates += 1
-        if "policy_loss" in stats:
-            stats["total_loss"] = stats["policy_loss"] + stats["value_loss"]
         return Update(self.policy.network.parameters - before, stats, moments)
 
-    def _prepared(self, drawn: Transitions) -> Minibatch:
+    def _prepared(self, drawn: Transitions) -> Batch:
         normalizer, scale = self.policy.normalizer, self.policy.normalizer.reward_scale
         if self._largest_return:  # when rewards are rare, their deviation is tiny beside their size
             scale = min(scale, MAX_SCALED_RETURN / self._largest_return)
-        return Minibatch(
+        return Batch(
             drawn.observations,
             normalizer.inputs(drawn.observations),
             drawn.actions,

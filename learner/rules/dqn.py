@@ -8,7 +8,7 @@ import numpy as np
 from a3c.algorithms.dqn import DQNSettings
 from a3c.arrays import Array
 from a3c.config.settings import Config
-from a3c.learner.replay.learner import Minibatch, ReplayLearner
+from a3c.learner.replay.learner import Batch, ReplayLearner
 from a3c.learning.losses import Stats
 from a3c.learning.optim import Optimizer
 from a3c.learning.quantiles import pinball_gradient, squared_error_of_means
@@ -36,23 +36,27 @@ class Dqn(ReplayLearner):
     def actor_values(self) -> dict[str, float]:
         return super().actor_values() | {"epsilon": self.settings.exploration}
 
-    def learn(self, batch: Minibatch, lr: float) -> Stats:
-        gradient, stats = self.gradient(batch, batch.rewards + batch.discounts * self.next_quantiles(batch))
-        self.step(self.policy.network, self.optimizer, gradient, lr)
-        soft_update(self.target, self.policy.network, self.settings.tau)
+    def learn(self, batch: Batch, lr: float) -> Stats:
+        while len(batch.actions):
+            minibatch, batch = batch.cut(self.settings.minibatch)
+            targets = minibatch.rewards + minibatch.discounts * self.next_quantiles(minibatch)
+            gradient, stats = self.gradient(minibatch, targets)
+            self.step(self.policy.network, self.optimizer, gradient, lr)
+            soft_update(self.target, self.policy.network, self.settings.tau)
+            self.updates += 1
         return stats
 
-    def next_quantiles(self, batch: Minibatch) -> Array:
+    def next_quantiles(self, batch: Batch) -> Array:
         """The policy picks the legal action, and the target values it, so their errors do not add up."""
         outputs, _ = self.policy.network.act(batch.next_inputs, None)
         best = self.policy.distribution(outputs, batch.next_observations).mode()
         quantiles = self._mixture(best) @ _by_unit(self.target.act(batch.next_inputs, None)[0])
         return np.asarray(quantiles.mean(axis=1))
 
-    def gradient(self, batch: Minibatch, targets: Array) -> tuple[Array, Stats]:
+    def gradient(self, batch: Batch, targets: Array) -> tuple[Array, Stats]:
         forward, mixture = self.policy.network.forward(batch.inputs), self._mixture(batch.actions)
         predicted = mixture @ _by_unit(forward.outputs)  # [N, branches, Q]
-        d_predicted = pinball_gradient(predicted, targets[:, None]) / batch.actions.size
+        d_predicted = pinball_gradient(predicted.swapaxes(0, 1), targets).swapaxes(0, 1) / batch.actions.size
         d_outputs = (mixture.mT @ d_predicted).reshape(forward.outputs.shape)
         loss = squared_error_of_means(predicted[:, 0], targets)
         return forward.backward(d_outputs, None), {"value_loss": loss, "total_loss": loss}

@@ -5,8 +5,9 @@ import numpy as np
 from a3c.algorithms.td3 import TD3Settings
 from a3c.arrays import Array
 from a3c.config.settings import Config
+from a3c.learner.replay.actor_critic import ActorCriticLearner
 from a3c.learner.replay.critics import Critics
-from a3c.learner.replay.learner import Minibatch, ReplayLearner
+from a3c.learner.replay.learner import Batch
 from a3c.learning.losses import Stats
 from a3c.learning.optim import Optimizer
 from a3c.policies.interface import soft_update
@@ -15,7 +16,7 @@ from a3c.policies.network_policy import NetworkPolicy
 NOISE_CLIP = 2.5  # in standard deviations
 
 
-class Td3(ReplayLearner):
+class Td3(ActorCriticLearner):
     """The next action in each target comes from a slowly moving copy of the policy."""
 
     settings: TD3Settings
@@ -28,24 +29,19 @@ class Td3(ReplayLearner):
     def actor_values(self) -> dict[str, float]:
         return super().actor_values() | {"noise": self.settings.action_noise}
 
-    def learn(self, batch: Minibatch, lr: float) -> Stats:
-        noise = self.action_noise(batch)
-        stats = self.critics.fit(batch, self.next_quantiles(batch, noise), lr)
-        if self.updates % self.settings.actor_every:
-            return stats
-        gradient, actor_stats = self.actor_gradient(batch)
+    def move_policy(self, batch: Batch, lr: float) -> Stats:
+        gradient, stats = self.actor_gradient(batch)
         self.step(self.policy.network, self.optimizer, gradient, lr)
-        self.critics.move_target(self.settings.tau)
         soft_update(self.target, self.policy.network, self.settings.tau)
-        return stats | actor_stats
+        return stats
 
-    def next_quantiles(self, batch: Minibatch, noise: Array) -> Array:
+    def next_quantiles(self, batch: Batch, noise: Array) -> Array:
         """The noise keeps the policy from settling on a narrow peak that only the critics' errors made."""
         actions = np.tanh(self.target.act(batch.next_inputs, None)[0])
         actions += self.settings.target_noise * np.clip(noise, -NOISE_CLIP, NOISE_CLIP)
         return self.critics.next_quantiles(batch.next_inputs, np.clip(actions, -1, 1))
 
-    def actor_gradient(self, batch: Minibatch) -> tuple[Array, Stats]:
+    def actor_gradient(self, batch: Batch) -> tuple[Array, Stats]:
         """Of -mean(Q(s, mu(s)))."""
         actions = np.tanh(self.policy.network.act(batch.inputs, None)[0])
         value, d_actions = self.critics.value_and_gradient(batch.inputs, actions)

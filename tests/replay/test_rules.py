@@ -42,7 +42,7 @@ def prepared(algo, backend, *, terminated=False):
     for network in (policy.network, *learner.networks.values()):
         network.add(0.2 * rng.standard_normal(network.layout.size))
     learner.has_terminated = terminated
-    return learner, learner._prepared(learner._draw())
+    return learner, learner._prepared(learner._draw(1))
 
 
 def policy_in_torch(learner, network):
@@ -137,7 +137,7 @@ def test_the_critics_gradient(backend):
     given = []
     learner.step = lambda network, optimizer, gradient, lr: given.append(gradient)
     learner.critics.fit(batch, following, 0)
-    targets = torch.tensor(batch.rewards + batch.discounts * following)
+    targets = torch.tensor(following)
     loss = pinball(online(batch.inputs, torch.tensor(batch.actions)), targets).mean(1).sum()
     assert_allclose(given[0], autograd(loss, module, learner.critics.online.layout), atol=1e-4)
 
@@ -192,6 +192,6 @@ def test_a_critic_learns_a_known_value(terminates, value):
     learner.restore(None, Path())
     learner.observe(dataclasses.replace(rollout, running_returns=0 * rollout.rewards))
     for _ in range(600):
-        learner.learn(learner._prepared(learner._draw()), config.lr)
+        learner.learn(learner._prepared(learner._draw(1)), config.lr)
     outputs, _ = policy.act({"observation": np.zeros((1, 1), np.float32)}, None)
     assert outputs[0, :Q].mean() == pytest.approx(value, rel=0.05)
