@@ -131,6 +131,11 @@ CONTESTS = {
         },
         seeds=1,
     ),
+    "replay-memory": Contest(
+        algorithms("Metered-Pendulum-v1", "--preset none --workers 16 --steps 20k", "SAC")
+        | algorithms(CARTPOLE, "--preset none --workers 16 --steps 20k", "DQN"),
+        seeds=1,
+    ),
     "pong": Contest(
         {
             "IMPALA": ours(

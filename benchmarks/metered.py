@@ -53,18 +53,26 @@ class Uneven(gym.Wrapper):
         return self.env.step(action)
 
 
-def make(base: str, uneven: bool = False, **kwargs: Any) -> gym.Env:
+class Waiting(gym.Wrapper):
+    """Waits like a slow external simulator, on every step."""
+
+    def step(self, action: Any) -> Any:
+        time.sleep(SLOW_STEP_S)
+        return self.env.step(action)
+
+
+def make(base: str, wrapper: type[gym.Wrapper] | None = None, **kwargs: Any) -> gym.Env:
     env = gym.make(base, **kwargs)
-    return Meter(Uneven(env) if uneven else env)
+    return Meter(wrapper(env) if wrapper else env)
 
 
 BASES = ("CartPole-v1", "Acrobot-v1", "Pendulum-v1", "LunarLander-v3", "HalfCheetah-v5", "Hopper-v5")
 for _base in BASES:
-    for _prefix, _uneven in (("Metered", False), ("Uneven", True)):
+    for _prefix, _wrapper in (("Metered", None), ("Uneven", Uneven), ("Waiting", Waiting)):
         gym.register(
             f"{_prefix}-{_base}",
             entry_point="metered:make",
-            kwargs={"base": _base, "uneven": _uneven},
+            kwargs={"base": _base, "wrapper": _wrapper},
             disable_env_checker=True,
             order_enforce=False,
         )

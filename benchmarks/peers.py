@@ -9,11 +9,13 @@ SIMULATORS = ("gymnasium", "box2d", "pygame-ce", "mujoco", "imageio", "ale-py", 
 # The peer's own packages, and those that it takes in the version that a3c is measured with.
 PEERS = {
     "sb3": (["stable-baselines3==2.9.*"], ("torch", *SIMULATORS)),
+    "sbx": (["sbx-rl==0.28.*"], ("torch", *SIMULATORS)),
     "sample_factory": (["sample-factory==2.1.1"], ("torch",)),
     "rllib": (["ray[rllib]==2.61.*"], ("torch",)),
 }
 MODULES = {
     "sb3": "stable_baselines3",
+    "sbx": "sbx",
     "sample_factory": "sample_factory.train",
     "rllib": "ray.rllib.algorithms",
 }

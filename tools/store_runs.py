@@ -25,6 +25,7 @@ RUNS = {
     "sac": f"--env support.stored:Dial --algo sac --critic-hidden 16 {REPLAY}",
     "td3": f"--env support.stored:Dial --algo td3 --critic-hidden 16 {REPLAY}",
     "dqn": f"--env support.stored:Switch --algo dqn {REPLAY}",
+    "hindsight": f"--env support.stored:Slider --algo sac --hindsight --critic-hidden 16 {REPLAY}",
     "own-rule": "--env CartPole-v1 --algo support.stored:Reinforce --steps 16k --lr 1e-2 --epochs 3",
 }
 KEPT = ("config.toml", "run.json", "status.json", "metrics.jsonl")

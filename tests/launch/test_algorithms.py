@@ -105,6 +105,11 @@ def test_a_bad_declaration_is_refused(fields, defaults, message):
         a3c.Algorithm(rule="m:Rule", settings=dataclasses.make_dataclass("Own", fields), defaults=defaults)
 
 
+def test_a_misspelt_unused_setting_is_refused():
+    with pytest.raises(a3c.UsageError, match=r"`unused` is for common settings.*batch"):
+        a3c.Algorithm(rule="m:Rule", unused=("bach",))
+
+
 @pytest.mark.parametrize("command", [OWN, "resume run", "learner --config run/config.toml"])
 def test_own_settings_appear_in_help(command, capsys):
     succeeds(OWN)

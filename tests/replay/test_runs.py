@@ -75,6 +75,18 @@ def test_what_cannot_work_is_refused_at_the_start(flags, message, capsys):
     assert message in capsys.readouterr().err and not Path("run").exists()
 
 
+def test_several_learners_are_refused():
+    said = run("launch", "slurm", *REACH, "--algo", "sac", "--learners", 2, "--dry-run", expect=2).stderr
+    assert "--algo sac does not support several learners; only --algo impala does" in said
+
+
+def test_evaluations_keep_the_best_policy_and_the_run_can_be_plotted():
+    finished = train(tasks.Reach, "sac", steps=1200, serial=False, workers=1, eval_every=400, run_dir="run")
+    found = finished.evaluate()
+    assert found["which"] == "best" and found["return_mean"] > 0.8
+    assert main(["plot", "run", "-o", "run.png"]) == 0 and Path("run.png").stat().st_size
+
+
 def test_synchronous_runs_with_one_seed_are_bit_identical():
     runs = [
         train(tasks.Reach, "sac", steps=400, serial=False, sync=True, workers=3, seed=s) for s in (1, 1, 2)

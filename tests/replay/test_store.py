@@ -149,6 +149,13 @@ def test_a_damaged_file_gets_a_warning_and_starts_empty(spoil, caplog):
     assert store_of(100).held == 0 and "is damaged" in caplog.text
 
 
+@pytest.mark.parametrize("field", ["reward", "action", "observation"])
+def test_a_stored_number_that_is_not_finite_counts_as_damage(field, caplog):
+    store_of(100).add(History(0, envs=2, trouble=0).rollout(0, 8))
+    ReplayFile(PATH, SPACES, 100).rows[field][3] = np.nan
+    assert store_of(100).held == 0 and "not finite" in caplog.text
+
+
 def test_a_newer_format_is_refused_and_kept():
     store_of(100)
     PATH.write_bytes(data := PATH.read_bytes().replace(b"a3c-rply\x01", b"a3c-rply\x03"))

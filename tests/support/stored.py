@@ -89,6 +89,28 @@ class Switch(Dial):
         return super().step([action])
 
 
+class Slider(gym.Env):
+    """A goal env. It pays for each step that ends with the slider near its goal."""
+
+    action_space = spaces.Box(-1, 1, (1,))
+    observation_space = spaces.Dict(achieved_goal=action_space, desired_goal=action_space)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t, (self.place, self.goal) = 0, self.np_random.uniform(-1, 1, (2, 1)).astype(np.float32)
+        return self.observe(), {}
+
+    def step(self, action):
+        self.t, self.place = self.t + 1, np.clip(self.place + action / 2, -1, 1)
+        return self.observe(), self.compute_reward(self.place, self.goal, {}), False, self.t == 10, {}
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return float(abs(achieved_goal[0] - desired_goal[0]) < 0.2)
+
+    def observe(self):
+        return {"achieved_goal": self.place, "desired_goal": self.goal}
+
+
 class Reinforce(a3c.Rule):
     """Uses what the first release offered a rule: its constructor, state, hooks and any setting."""
 

@@ -64,3 +64,11 @@ def test_two_nodes_train_through_the_loss_of_one_and_of_the_learner(start, names
         launcher.says("Resuming from step", times=resumes + 1)
         Path("brake").unlink()
         assert launcher.wait(400) == 0 and metrics()[-1]["return_mean"] >= 475
+
+
+def test_a_replay_algorithm_trains(start, namespace):
+    flags = ("--env", "support.tasks:Reach", "--algo", "sac", "--steps", "1M", "--target-return", 0.7)
+    launcher = start(A3C, "launch", "ray", *flags, "--run-dir", "run", program=namespace, env=QUIET)
+    assert launcher.wait(400) == 0
+    last = metrics()[-1]
+    assert last["return_mean"] >= 0.7 and last["replay_steps"] == last["steps"]

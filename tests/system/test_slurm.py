@@ -149,3 +149,19 @@ def test_the_warning_before_the_time_limit_saves_and_requeues_two_ranks(slurm):
     assert checkpoints() and status()["state"] == "stopped"
     finishes(slurm, "run")
     assert "Resuming from step" in Path("run/slurm/learner.log").read_text()
+
+
+def test_a_replay_outlasts_a_requeue(slurm):
+    flags = ("--env", "support.tasks:Reach", "--algo", "sac", "--steps", "1G", "--report-every", 0.2)
+    said = slurm(A3C, "launch", "slurm", *flags, "--workers", 1, "--run-dir", "run")
+    learner, hosts = re.findall(r"job (\d+)", said)
+    goes_on()
+    wait_until(lambda: (status()["metrics"]["return_mean"] or 0) > 0.7)
+    slurm("scontrol", "requeue", learner)
+    requeued(slurm, learner)
+    before = steps()
+    wait_until(lambda: steps() > before + 1000)
+    last = status()["metrics"]
+    assert last["replay_steps"] == last["steps"] and last["return_mean"] > 0.7
+    slurm("scancel", learner, hosts)
+    wait_until(lambda: not slurm("squeue", "--noheader"))
