@@ -28,7 +28,6 @@ from a3c.storage.checkpoint import Checkpoint
 
 SEARCHED = (ROOT / "benchmarks", ROOT / "examples")
 SNAPSHOTS = "--checkpoint-every 0.25 --keep-checkpoints 1000"
-SBX = "SBX's SAC"
 
 
 @dataclass(frozen=True)
@@ -151,12 +150,13 @@ def outcome(trial: Trial, oldest_first: Iterator[Result], newest_first: Iterator
 
 def hold(title: str, seeds: range, at_once: int) -> None:
     trial = TRIALS[title]
-    turns = [(name, seed) for seed in seeds for name in (*trial.entrants, SBX)]
-    turns = [(name, seed) for name, seed in turns if name != SBX or seed <= trial.sbx_seeds]
+    sbx = "SBX's SAC" if trial.target else "SBX's SAC at our sizes"
+    turns = [(name, seed) for seed in seeds for name in (*trial.entrants, sbx)]
+    turns = [(name, seed) for name, seed in turns if name != sbx or seeds.index(seed) < trial.sbx_seeds]
 
     def take(turn: tuple[str, int]) -> Result:
         name, seed = turn
-        result = run_sbx(trial, seed) if name == SBX else run_ours(trial, name, seed)
+        result = run_sbx(trial, seed) if name == sbx else run_ours(trial, name, seed)
         print(f"{title}, {name}, seed {seed}: {result}", file=sys.stderr, flush=True)
         return result
 

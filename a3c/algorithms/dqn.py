@@ -19,7 +19,7 @@ DQN = Algorithm(
     rule="a3c.learner.rules.dqn:Dqn",
     head="q",
     settings=DQNSettings,
-    defaults=REPLAY_DEFAULTS | {"hidden": (128, 128), "n_step": 3, "tau": 0.01},
+    defaults=REPLAY_DEFAULTS | {"lr": 1e-3, "hidden": (128, 128), "n_step": 3, "tau": 0.01},
     unused=ON_POLICY_ONLY,
     check=refuse_recurrent,
 )

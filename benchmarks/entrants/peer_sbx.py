@@ -1,6 +1,6 @@
 """SBX's SAC on 8 envs: peer_sbx.py {race,final} ENV_ID SEED STEPS EPISODES.
 
-`race` has SBX's own sizes, and keeps a policy every 200 steps. `final` has the widths, the minibatch and the
+`race` has SBX's own sizes, and keeps a policy every few steps. `final` has the widths, the minibatch and the
 updates per step of a3c's SAC, so that their times compare, and keeps the last. Once training is over, it
 prints a line of JSON for each policy: when it was made, from how many steps, and its greedy return.
 """
@@ -16,7 +16,7 @@ from greedy import greedy_return
 from sbx import SAC
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
-ENVS, SNAPSHOT_STEPS = 8, 200
+ENVS, SNAPSHOT_STEPS = 8, 96  # a3c's runs keep a policy about as often
 SETTINGS = {
     "race": {"gradient_steps": 8},
     "final": {

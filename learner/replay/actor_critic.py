@@ -1,6 +1,7 @@
 """The order of updates that SAC, TD3 and DDPG share."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -30,21 +31,24 @@ class ActorCriticLearner(ReplayLearner):
         return np.asarray(self.rng.standard_normal(batch.actions.shape[::-1], np.float32).T)
 
     def learn(self, batch: Batch, lr: float) -> Stats:
-        size, every = self.settings.minibatch, self.settings.actor_every
         stats: Stats = {}
-        while len(batch.actions):
-            # Targets depend on nothing that changes before the policy moves, so one pass gives all till then.
-            part, batch = batch.cut(size * (every - self.updates % every))
-            targets = part.rewards + part.discounts * self.next_quantiles(part, self.action_noise(part))
-            while len(part.actions):
-                minibatch, part = part.cut(size)
-                own_targets, targets = targets[:size], targets[size:]
-                predicted = self.critics.fit(minibatch, own_targets, lr)
-                self.updates += 1
-            if self.updates % every == 0:
+        for minibatch, targets in self._with_targets(batch):
+            predicted = self.critics.fit(minibatch, targets, lr)
+            self.updates += 1
+            if self.updates % self.settings.actor_every == 0:
                 stats = self.move_policy(minibatch, lr)
                 self.critics.move_target(self.settings.tau)
-        stats["value_loss"] = squared_error_of_means(predicted[0], own_targets)
+        stats["value_loss"] = squared_error_of_means(predicted[0], targets)  # of the last minibatch
         if "policy_loss" in stats:
             stats["total_loss"] = stats["policy_loss"] + stats["value_loss"]
         return stats
+
+    def _with_targets(self, batch: Batch) -> Iterator[tuple[Batch, Array]]:
+        """Targets depend on nothing that changes until the policy moves, so one pass gives all till then."""
+        size, every, done = self.settings.minibatch, self.settings.actor_every, 0
+        while done < len(batch.actions):
+            group = batch.part(done, done + size * (every - self.updates % every))
+            targets = group.rewards + group.discounts * self.next_quantiles(group, self.action_noise(group))
+            for start in range(0, len(targets), size):
+                yield group.part(start, start + size), targets[start : start + size]
+            done += len(targets)

@@ -5,6 +5,7 @@ import logging
 import math
 from abc import abstractmethod
 from collections import deque
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,11 +48,8 @@ class Batch(NamedTuple):
     next_observations: Arrays
     next_inputs: Arrays
 
-    def cut(self, rows: int) -> tuple["Batch", "Batch"]:
-        """The first rows, and the rest."""
-        return self._part(slice(rows)), self._part(slice(rows, None))
-
-    def _part(self, rows: slice) -> "Batch":
+    def part(self, start: int, stop: int) -> "Batch":
+        rows = slice(start, stop)
         return Batch._make(take(field, rows) for field in self)
 
 
@@ -105,8 +103,12 @@ class ReplayLearner(Learner):
             self._pace.add_steps(batch.steps)
             self._steps_added += batch.steps
         self.has_terminated |= bool((batch.terminated & batch.valid).any())
-        returns = np.abs(batch.running_returns[batch.valid])
-        self._largest_return = max(self._largest_return, float(returns.max(initial=0)))
+        # Until a goal is really reached, only the relabels show how large a reward can be.
+        rewards = [relabels.rewards for relabels in batch.relabels]
+        if self.config.clip_rewards:
+            rewards = [np.clip(own, -1, 1) for own in rewards]
+        for returns in (batch.running_returns[batch.valid], *rewards):
+            self._largest_return = max(self._largest_return, float(np.abs(returns).max(initial=0)))
         for rollout in self._store.for_statistics(batch):
             moments = self.policy.normalizer.measure(rollout)
             self._new_moments = moments if self._new_moments is None else merge(self._new_moments, moments)
@@ -116,12 +118,17 @@ class ReplayLearner(Learner):
         return self._pace.may_update or self._new_moments is not None
 
     def next_update(self, steps: int, seconds: float) -> Job:
+        if self.config.progress(steps, 0.0) == 1:
+            self._pace.allow_only_what_is_due()
         # Under --sync, how many updates go with each batch must not depend on when the next arrives.
         count = self._pace.take_updates(math.inf if self.config.sync else UPDATES_PER_JOB)
         self._updates_begun += count
         moments, self._new_moments = self._new_moments, None
-        # Several minibatches cost little more to draw and prepare than one.
-        drawn = [self._draw(min(UPDATES_PER_JOB, count - done)) for done in range(0, count, UPDATES_PER_JOB)]
+        drawn: Iterable[Transitions] = self._draw_in_groups(count)
+        # Steps may be written while the job runs, so it must not read the replay. Under --sync none are,
+        # and the job may be too long for all of its minibatches to fit in memory.
+        if not self.config.sync:
+            drawn = list(drawn)
         return functools.partial(self._run, drawn, self.config.learning_rate(steps, seconds), moments)
 
     def state(self) -> LearnerState:
@@ -198,6 +205,11 @@ class ReplayLearner(Learner):
             raise UsageError(f"--replay-size must be at least {least}, to hold a few rollouts")
         return capacity
 
+    def _draw_in_groups(self, minibatches: int) -> Iterator[Transitions]:
+        """Several minibatches cost little more to draw and prepare than one."""
+        for done in range(0, minibatches, UPDATES_PER_JOB):
+            yield self._draw(min(UPDATES_PER_JOB, minibatches - done))
+
     def _draw(self, minibatches: int) -> Transitions:
         config, settings = self.config, self.settings
         return self._store.sample(
@@ -208,7 +220,7 @@ class ReplayLearner(Learner):
             clip=config.clip_rewards,
         )
 
-    def _run(self, drawn: list[Transitions], lr: float, moments: Array | None) -> Update:
+    def _run(self, drawn: Iterable[Transitions], lr: float, moments: Array | None) -> Update:
         normalizer, before = self.policy.normalizer, self.policy.network.parameters.copy()
         if moments is None:
             moments = np.zeros_like(normalizer.statistics)

@@ -18,6 +18,10 @@ class Pace:
         self._allowed = carried + self._high * steps
         self._due += self._low * steps
 
+    def allow_only_what_is_due(self) -> None:
+        """For the end of a run, where updates beyond that would only keep the user waiting."""
+        self._allowed = min(self._allowed, self._due)
+
     def take_updates(self, most: float) -> int:
         updates = int(min(self._allowed, most))
         self._allowed -= updates

@@ -37,8 +37,9 @@ class Dqn(ReplayLearner):
         return super().actor_values() | {"epsilon": self.settings.exploration}
 
     def learn(self, batch: Batch, lr: float) -> Stats:
-        while len(batch.actions):
-            minibatch, batch = batch.cut(self.settings.minibatch)
+        size = self.settings.minibatch
+        for start in range(0, len(batch.actions), size):
+            minibatch = batch.part(start, start + size)
             targets = minibatch.rewards + minibatch.discounts * self.next_quantiles(minibatch)
             gradient, stats = self.gradient(minibatch, targets)
             self.step(self.policy.network, self.optimizer, gradient, lr)

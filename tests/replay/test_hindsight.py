@@ -7,14 +7,16 @@ import numpy as np
 import pytest
 
 import a3c
+from a3c.config.layers import resolve
 from a3c.errors import ProtocolError
 from a3c.launch.cli import main
+from a3c.learner.model import Model
 from a3c.learner.replay.file import ReplayFile
 from a3c.learner.replay.hindsight import HindsightStore
 from a3c.workers.acting import hindsight
 from support import goals
 from support.commands import metrics
-from support.parts import collecting
+from support.parts import collect, collecting
 
 GAMMA = 0.9
 HINDSIGHT = {"extra_settings": {"hindsight": True}, "rollout": 3}
@@ -78,10 +80,27 @@ def test_an_episode_that_goes_on_is_relabelled_in_parts(monkeypatch):
     assert set((goal - at)[goal != goals.UNREACHABLE]) == {1, 2}
 
 
-def test_a_reward_that_is_not_finite_leaves_the_step_its_own_goal(caplog):
-    _, goal, reward, *_ = drawn(filled("WalkWithNan"))
+@pytest.mark.parametrize("env", ["WalkWithNan", "WalkThatRaises"])
+def test_a_reward_that_cannot_be_computed_leaves_the_step_its_own_goal(env, caplog):
+    _, goal, reward, *_ = drawn(filled(env))
     assert np.isfinite(reward).all() and (goal != goals.UNREACHABLE).any()
     assert caplog.text.count("such steps keep only their own goal") == 1
+
+
+def test_a_compute_reward_that_never_works_is_an_error():
+    with pytest.raises(RuntimeError, match=r"AxisError.*one step, not for a batch"):
+        filled("WalkForBatches")
+
+
+def test_a_reward_that_only_relabels_have_shown_sets_the_scale():
+    env = "support.goals:WalkWithLargePrize"
+    _, policy, rollout = collect(env, **HINDSIGHT | {"rollout": 14})
+    config = resolve({"env": env, "algo": "dqn", "hindsight": True, "replay_size": 500})
+    model = Model(config, policy.spaces)
+    model.start(None, Path(), weights_only=False)
+    model.learner.observe(rollout)
+    model.policy.normalizer.load(model.policy.normalizer.measure(rollout))
+    assert model.learner._prepared(model.learner._draw(8)).rewards.max() == pytest.approx(10, rel=0.01)
 
 
 def test_a_reward_that_compute_reward_does_not_give_gets_one_warning(caplog):

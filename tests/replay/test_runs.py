@@ -75,6 +75,11 @@ def test_what_cannot_work_is_refused_at_the_start(flags, message, capsys):
     assert message in capsys.readouterr().err and not Path("run").exists()
 
 
+def test_a_run_ends_without_a_burst_of_updates():
+    last = train(tasks.Reach, "sac", steps=200, max_replay_ratio=256).metrics
+    assert 48 <= last["gradient_steps"] < 200
+
+
 def test_several_learners_are_refused():
     said = run("launch", "slurm", *REACH, "--algo", "sac", "--learners", 2, "--dry-run", expect=2).stderr
     assert "--algo sac does not support several learners; only --algo impala does" in said

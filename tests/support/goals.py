@@ -18,7 +18,7 @@ class Line(gym.Env):
     action_space = spaces.Discrete(2)
 
     def __init__(self, ending="truncated"):
-        self.ending, self.position, self.info = ending, np.zeros(1, np.float32), {}  # it reuses both
+        self.ending, self.position, self.info = ending, np.zeros(1, np.float32), {"t": np.zeros(1)}  # reused
 
     def reset(self, *, seed=None, options=None):
         self.position[0] = 10 * (next(episodes) % 1000)
@@ -26,7 +26,7 @@ class Line(gym.Env):
 
     def step(self, action):
         self.position += 1
-        self.info["t"] = t = int(self.position[0]) % 10
+        self.info["t"][0] = t = int(self.position[0]) % 10
         if t > LENGTH:
             raise RuntimeError("walked off the end")
         terminated, truncated = (t == LENGTH and self.ending == end for end in ("terminated", "truncated"))
@@ -50,6 +50,21 @@ class WalkWithNan(Walk):
     def compute_reward(self, achieved_goal, desired_goal, info):
         far = desired_goal - achieved_goal > 4
         return np.nan if far else super().compute_reward(achieved_goal, desired_goal, info)
+
+
+class WalkThatRaises(WalkWithNan):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return np.asarray_chkfinite(super().compute_reward(achieved_goal, desired_goal, info))
+
+
+class WalkForBatches(Walk):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return np.linalg.norm(achieved_goal - desired_goal, axis=1)
+
+
+class WalkWithLargePrize(Walk):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return 1000 * (achieved_goal == desired_goal) - info["t"] / 100
 
 
 class WalkWithWideGoals(Walk):

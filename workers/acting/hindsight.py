@@ -58,7 +58,7 @@ class HindsightCollector(Collector):
         self._waiting: list[list[SentStep]] = [[] for _ in range(envs.count)]
         step_bytes = GOALS_PER_STEP * envs.buffer.arrays[DESIRED].nbytes
         self._max_waiting = min(MAX_WAITING_STEPS, MAX_WAITING_BYTES // step_bytes)
-        self._has_warned = False
+        self._has_judged = self._has_warned = False
 
     def collect(self) -> Rollout:
         rollout = super().collect()
@@ -84,7 +84,7 @@ class HindsightCollector(Collector):
         for index, step in enumerate(steps):
             later = self._goal_rng.integers(index, len(steps), GOALS_PER_STEP)
             goals = [steps[other].achievement.goal for other in later]
-            judged = [self._envs.judge(env, step.achievement, goal) for goal in goals]
+            judged = [self._judge(env, step.achievement, goal) for goal in goals]
             rewards, terminated = zip(*judged, strict=True)
             if all(abs(reward) < MAX_REWARD for reward in rewards):
                 relabelled.append(RelabelledStep(step.sequence, step.time, goals, rewards, terminated))
@@ -92,13 +92,26 @@ class HindsightCollector(Collector):
                 self._warn_once(f"compute_reward gave {rewards}; such steps keep only their own goal")
         return relabelled
 
+    def _judge(self, env: int, achievement: Achievement, goal: Array) -> tuple[float, bool]:
+        """An env that fails at this now and then costs those steps their other goals, and nothing more."""
+        try:
+            judged = self._envs.judge(env, achievement, goal)
+        except Exception as error:
+            cause = f"compute_reward or compute_terminated raised {error!r}"
+            if not self._has_judged:
+                raise RuntimeError(f"{cause}; they are called for one step, not for a batch") from error
+            self._warn_once(f"{cause}; such steps keep only their own goal")
+            return math.nan, False
+        self._has_judged = True
+        return judged
+
     def _is_usable(self, goal: Array) -> bool:
         """What an env shows as it terminates is not otherwise checked."""
         return not unusable_rows(self._envs.goal_leaf, goal[None])
 
     def _check_reward(self, rollout: Rollout, t: int, env: int, achievement: Achievement) -> None:
         paid = float(rollout.rewards[t, env])
-        computed, _ = self._envs.judge(env, achievement, rollout.observations[DESIRED][t, env])
+        computed, _ = self._judge(env, achievement, rollout.observations[DESIRED][t, env])
         if not math.isclose(paid, computed, rel_tol=1e-3, abs_tol=1e-4):
             self._warn_once(
                 f"a step paid {paid:g}, but compute_reward gives {computed:g} for it, so --hindsight teaches "

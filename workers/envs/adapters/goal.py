@@ -55,6 +55,7 @@ class GoalAdapter(PlainAdapter):
     def _step_and_note(self, env: int, action: Any) -> Any:
         result = self.pool.instances[env].env.step(action)
         observation, *_, info = result
-        # Copies, since the env may reuse its own.
-        self._achievements[-1][env] = Achievement(np.array(observation[ACHIEVED]), dict(info))
+        # Copies, since the env may reuse its own arrays.
+        kept = {key: item.copy() if isinstance(item, np.ndarray) else item for key, item in info.items()}
+        self._achievements[-1][env] = Achievement(np.array(observation[ACHIEVED]), kept)
         return result
