@@ -1,6 +1,6 @@
 """Two goal envs whose reward says only whether the goal is reached. Random play almost never finds it.
 
-a3c train --env examples.goals:BitFlip --algo dqn --hindsight --steps 50k
+a3c train --env examples.goals:BitFlip --algo dqn --hindsight --steps 30k
 """
 
 from typing import Any

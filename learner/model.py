@@ -37,6 +37,10 @@ class Model:
             version = self.spaces.version if weights_only else checkpoint.spaces.version
             if difference := self.spaces.difference(dataclasses.replace(checkpoint.spaces, version=version)):
                 raise UsageError(f"the checkpoint does not fit {self.config.env}: {difference}")
+            if checkpoint.config.head != self.config.head:
+                raise UsageError(
+                    f"--algo {self.config.algo} cannot start from a policy of --algo {checkpoint.config.algo}"
+                )
             checkpoint.load_into(self.policy)
         resumed = None if weights_only else checkpoint
         counters = resumed.counters if resumed else Counters()

@@ -19,7 +19,7 @@ SAC = Algorithm(
     rule="a3c.learner.rules.sac:Sac",
     head="squashed",
     settings=SACSettings,
-    defaults=REPLAY_DEFAULTS,
+    defaults=REPLAY_DEFAULTS | {"min_replay_ratio": 0.75},
     unused=ON_POLICY_ONLY,
     check=refuse_recurrent,
 )

@@ -17,14 +17,19 @@ class ReplaySettings:
     max_replay_ratio: float = setting(8.0, "over this, the learner waits", positive=True, high=256)
     warm_up: int = setting(500, "random steps before the first update", low=1)
     minibatch: int = setting(128, "steps per update", low=1, high=2**16)
-    n_step: int | None = setting(None, "rewards in a target (1, or 2 if episodes terminate)", low=1, high=100)
+    n_step: int | None = setting(
+        None, "rewards in a target; unset, 2 if episodes terminate, else 1", low=1, high=100
+    )
     tau: float = setting(0.04, "how far the targets move each time", positive=True, high=1)
     weight_decay: float = setting(0.01, "as in AdamW", low=0, high=1)
     hindsight: bool = setting(False, "for goal envs: learn also from the goals that were reached", fixed=True)
 
     def __post_init__(self) -> None:
         if self.min_replay_ratio > self.max_replay_ratio:
-            raise ValueError("--min-replay-ratio cannot be above --max-replay-ratio")
+            raise ValueError(
+                f"--min-replay-ratio ({self.min_replay_ratio:g}) cannot be above "
+                f"--max-replay-ratio ({self.max_replay_ratio:g})"
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -174,6 +174,10 @@ class ReplayLearner(Learner):
         ratio = (self._updates_begun - updates) / max(1, self._steps_added - steps)
         return {"replay_steps": self._store.held, "replay_ratio": ratio, "gradient_steps": self.updates}
 
+    def close(self) -> None:
+        if not self._is_trained and not self.updates:
+            log.info("The policy is untrained: the run ended within its --warm-up of random steps")
+
     @property
     def _warming_up(self) -> bool:
         # A small replay could never hold the whole warm-up, as some rows hold only an observation.

@@ -55,3 +55,9 @@ def test_an_own_algorithm_learns_and_keeps_its_setting_across_a_resume(importabl
 def test_the_external_simulator_trains(importable):
     finished = a3c.train("external_simulator:Heater", workers=2, steps="200k", target_return=-25)
     assert finished.outcome == "target" and 15 < finished.metrics["info/celsius"] < 27
+
+
+@pytest.mark.long
+def test_hindsight_reaches_a_goal_that_random_play_never_finds(importable):
+    finished = a3c.train("goals:Reach", algo="sac", hindsight=True, steps="10k", workers=2)
+    assert finished.metrics["info/is_success"] > 0.8

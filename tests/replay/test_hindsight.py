@@ -87,9 +87,12 @@ def test_a_reward_that_cannot_be_computed_leaves_the_step_its_own_goal(env, capl
     assert caplog.text.count("such steps keep only their own goal") == 1
 
 
-def test_a_compute_reward_that_never_works_is_an_error():
-    with pytest.raises(RuntimeError, match=r"AxisError.*one step, not for a batch"):
-        filled("WalkForBatches")
+@pytest.mark.parametrize(
+    ("env", "cause"), [("WalkForBatches", "AxisError"), ("WalkWithoutReturn", "of None")]
+)
+def test_a_compute_reward_that_never_works_is_an_error(env, cause):
+    with pytest.raises(RuntimeError, match=f"compute_reward.*given one step.*{cause}"):
+        filled(env)
 
 
 def test_a_reward_that_only_relabels_have_shown_sets_the_scale():

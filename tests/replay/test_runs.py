@@ -77,7 +77,14 @@ def test_what_cannot_work_is_refused_at_the_start(flags, message, capsys):
 
 def test_a_run_ends_without_a_burst_of_updates():
     last = train(tasks.Reach, "sac", steps=200, max_replay_ratio=256).metrics
-    assert 48 <= last["gradient_steps"] < 200
+    assert 72 <= last["gradient_steps"] < 200
+
+
+def test_a_run_that_ends_in_its_warm_up_says_so_and_another_kind_cannot_start_from_it():
+    first = train(tasks.Reach, "td3", steps=48, run_dir="run")
+    assert "The policy is untrained" in Path("run/log.txt").read_text()
+    with pytest.raises(a3c.UsageError, match="--algo sac cannot start from a policy of --algo td3"):
+        train(tasks.Reach, "sac", init_from=first)
 
 
 def test_several_learners_are_refused():

@@ -62,6 +62,11 @@ class WalkForBatches(Walk):
         return np.linalg.norm(achieved_goal - desired_goal, axis=1)
 
 
+class WalkWithoutReturn(Walk):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        super().compute_reward(achieved_goal, desired_goal, info)
+
+
 class WalkWithLargePrize(Walk):
     def compute_reward(self, achieved_goal, desired_goal, info):
         return 1000 * (achieved_goal == desired_goal) - info["t"] / 100

@@ -14,7 +14,6 @@ from a3c.data.rollout import Rollout
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.workers.acting.collector import Collector
 from a3c.workers.envs.adapters.goal import Achievement, GoalAdapter
-from a3c.workers.envs.recovery import MAX_REWARD
 from a3c.workers.vitals import Phase, Vitals
 
 log = logging.getLogger(__name__)
@@ -86,20 +85,18 @@ class HindsightCollector(Collector):
             goals = [steps[other].achievement.goal for other in later]
             judged = [self._judge(env, step.achievement, goal) for goal in goals]
             rewards, terminated = zip(*judged, strict=True)
-            if all(abs(reward) < MAX_REWARD for reward in rewards):
+            if not any(map(math.isnan, rewards)):
                 relabelled.append(RelabelledStep(step.sequence, step.time, goals, rewards, terminated))
-            else:
-                self._warn_once(f"compute_reward gave {rewards}; such steps keep only their own goal")
         return relabelled
 
     def _judge(self, env: int, achievement: Achievement, goal: Array) -> tuple[float, bool]:
-        """An env that fails at this now and then costs those steps their other goals, and nothing more."""
+        """Where the env fails at this now and then, the reward is NaN, and the step gets no other goals."""
         try:
             judged = self._envs.judge(env, achievement, goal)
         except Exception as error:
-            cause = f"compute_reward or compute_terminated raised {error!r}"
+            cause = f"compute_reward or compute_terminated failed, given one step: {error!r}"
             if not self._has_judged:
-                raise RuntimeError(f"{cause}; they are called for one step, not for a batch") from error
+                raise RuntimeError(cause) from error
             self._warn_once(f"{cause}; such steps keep only their own goal")
             return math.nan, False
         self._has_judged = True
@@ -115,7 +112,7 @@ class HindsightCollector(Collector):
         if not math.isclose(paid, computed, rel_tol=1e-3, abs_tol=1e-4):
             self._warn_once(
                 f"a step paid {paid:g}, but compute_reward gives {computed:g} for it, so --hindsight teaches "
-                "another reward than the env's. Does a wrapper change the rewards or the goals?"
+                "another reward than the env's. Does it ignore an argument, or does a wrapper change things?"
             )
 
     def _warn_once(self, message: str) -> None:

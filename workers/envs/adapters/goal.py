@@ -10,7 +10,7 @@ from a3c.data.goals import ACHIEVED, goal_leaf
 from a3c.errors import UsageError
 from a3c.workers.envs.adapters.base import Ending
 from a3c.workers.envs.adapters.plain import PlainAdapter
-from a3c.workers.envs.recovery import EnvPool
+from a3c.workers.envs.recovery import MAX_REWARD, EnvPool
 
 
 class Achievement(NamedTuple):
@@ -47,7 +47,10 @@ class GoalAdapter(PlainAdapter):
     def judge(self, env: int, achievement: Achievement, goal: Array) -> tuple[float, bool]:
         """The step's reward under this goal, and whether the env says that the episode would have ended."""
         own, arguments = self.pool.instances[env].env, (achievement.goal, goal, achievement.info)
-        reward = np.asarray(own.get_wrapper_attr("compute_reward")(*arguments), float).item()
+        given = own.get_wrapper_attr("compute_reward")(*arguments)
+        reward = np.asarray(given, float).item()
+        if not abs(reward) < MAX_REWARD:  # written so that NaN, which None becomes, counts as too large
+            raise ValueError(f"a reward of {given}")
         if not own.has_wrapper_attr("compute_terminated"):
             return reward, False
         return reward, bool(own.get_wrapper_attr("compute_terminated")(*arguments))
