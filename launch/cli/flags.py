@@ -44,13 +44,18 @@ class Parser(argparse.ArgumentParser):
 
     def add_settings(self, names: Collection[str]) -> None:
         for name in names:
-            self._add_setting(self, name, settings_of(Config)[name], listed=True)
+            setting = settings_of(Config)[name]
+            self._add_setting(self, name, setting, listed=True, with_default=not setting.basic)
 
     def add_all_settings(self, algo: str | None, words: Sequence[str], *, list_fixed: bool = True) -> None:
         """Those of any run, and those of the algorithm that the command names, which are always listed."""
         self._algo, list_all = algo, "--help-all" in words
         own = _own_settings(algo) if algo else {}
-        self._add_groups(settings_of(Config) | own, own, list_all=list_all, list_fixed=list_fixed)
+        if list_all:
+            self.epilog = f"Defaults are those of --algo {algo or Config.algo}. A preset may change them."
+        self._add_groups(
+            _with_defaults_of(algo, settings_of(Config)) | own, own, list_all=list_all, list_fixed=list_fixed
+        )
         if list_all or self._unknown_flags(words):  # only then, since loading every algorithm takes a while
             added = settings_of(Config) | own
             others = {name: setting for name, setting in built_in_settings().items() if name not in added}
@@ -66,9 +71,9 @@ class Parser(argparse.ArgumentParser):
             if title not in groups:
                 groups[title] = self.add_argument_group(title)
             listed = list_all or name in own or (setting.basic and not (algo and _of_an_algorithm(name)))
-            self._add_setting(
-                groups[title], name, setting, listed=listed and (list_fixed or not setting.fixed)
-            )
+            listed = listed and (list_fixed or not setting.fixed)
+            with_default = list_all or name in own
+            self._add_setting(groups[title], name, setting, listed=listed, with_default=with_default)
 
     def read(self, words: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
         """The command's own arguments, and apart from them the settings that were given."""
@@ -91,9 +96,9 @@ class Parser(argparse.ArgumentParser):
         return [flag for flag in given if flag not in known]
 
     @staticmethod
-    def _add_setting(group: Any, name: str, setting: Setting, *, listed: bool) -> None:
+    def _add_setting(group: Any, name: str, setting: Setting, *, listed: bool, with_default: bool) -> None:
         options = _options(name, setting)
-        options["help"] = _help(name, setting) if listed else argparse.SUPPRESS
+        options["help"] = _help(name, setting, with_default=with_default) if listed else argparse.SUPPRESS
         try:
             group.add_argument(flag_of(name), dest=SETTING + name, default=argparse.SUPPRESS, **options)
         except argparse.ArgumentError as error:
@@ -126,28 +131,41 @@ class _Formatter(argparse.HelpFormatter):
 
 
 def _own_settings(algo: str) -> dict[str, Setting]:
-    """With the defaults that the algorithm gives them."""
-    algorithm = find_algorithm_if_installed(algo)
-    return {
-        name: dataclasses.replace(setting, default=algorithm.defaults.get(name, setting.default), basic=False)
-        for name, setting in settings_of(algorithm.settings).items()
+    return _with_defaults_of(algo, settings_of(find_algorithm_if_installed(algo).settings))
+
+
+def _with_defaults_of(algo: str | None, settings: dict[str, Setting]) -> dict[str, Setting]:
+    defaults = find_algorithm_if_installed(algo).defaults if algo else {}
+    changed = {
+        name: dataclasses.replace(settings[name], default=defaults[name])
+        for name in settings.keys() & defaults
     }
+    return settings | changed
 
 
 def _of_an_algorithm(name: str) -> bool:
     return name not in settings_of(CommonSettings)
 
 
-def _help(name: str, setting: Setting) -> str:
+def _help(name: str, setting: Setting, *, with_default: bool) -> str:
     text = setting.help
     if name == "algo":
         text = f"{', '.join(BUILT_IN)} or module:name"
     if setting.choices:
         text += f": {', '.join(map(str, setting.choices))}"
-    if not setting.basic and setting.default not in (None, "", (), {}) and setting.default is not False:
-        words = setting.default if isinstance(setting.default, tuple) else [setting.default]
-        text += f" ({' '.join(map(str, words))})"
+    if with_default and (default := _default_text(setting)):
+        text += f" ({default})"
     return text.strip(": ").replace("%", "%%")
+
+
+def _default_text(setting: Setting) -> str:
+    """Empty for an optional setting whose help says what happens without it."""
+    default = setting.default
+    if isinstance(default, bool):
+        return "on" if default else "off"
+    if default in (None, "", (), {}):
+        return "" if re.search(r"default|unset|\)$", setting.help) else "none"
+    return " ".join(map(str, default)) if isinstance(default, tuple) else str(default)
 
 
 def _options(name: str, setting: Setting) -> dict[str, Any]:

@@ -4,6 +4,7 @@ Each imports what it needs only after its arguments have passed, so that a mista
 """
 
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -85,27 +86,29 @@ def status(parser: Parser, words: Sequence[str]) -> None:
 
 
 def plot(parser: Parser, words: Sequence[str]) -> None:
-    """Draw a metric of one or more runs."""
+    """Draw metrics of one or more runs."""
     add = parser.add_argument
     add("directories", type=Path, nargs="+", metavar="DIR")
     add("-o", "--output", type=Path, metavar="FILE", help="a .png, .svg or .pdf")
-    add("--metric", default="return_mean", metavar="NAME", help="a key of metrics.jsonl (return_mean)")
+    add("--metric", action="append", metavar="NAME", help="a key of metrics.jsonl; repeatable (return_mean)")
     add("--x", choices=("steps", "seconds", "time"), default="steps", help="(steps)")
     add("--csv", nargs="?", const="-", metavar="FILE", help="write the numbers (to standard output)")
     arguments, _ = parser.read(words)
     if not (arguments.output or arguments.csv):
         raise UsageError("nothing to write: give -o FILE, --csv or both")
-    from a3c.launch.tools import plot
+    from a3c.launch.tools import curves, plot
 
-    axes = arguments.metric, "steps" if arguments.x == "steps" else "seconds"
-    bands = plot.gather(arguments.directories, *axes)
+    against = "steps" if arguments.x == "steps" else "seconds"
+    metrics = arguments.metric or ["return_mean"]
+    panels = {metric: curves.gather(arguments.directories, metric, against) for metric in metrics}
     if arguments.output:
-        plot.draw(bands, *axes, arguments.output)
+        plot.draw(panels, against, arguments.output)
     if arguments.csv == "-":
-        print(plot.as_csv(bands, *axes), end="")
+        plot.write_csv(panels, against, sys.stdout)
     elif arguments.csv:
         try:
-            Path(arguments.csv).write_text(plot.as_csv(bands, *axes), "utf-8")
+            with open(arguments.csv, "w", encoding="utf-8") as file:
+                plot.write_csv(panels, against, file)
         except OSError as error:
             raise UsageError(f"cannot write {arguments.csv}: {error.strerror}") from error
 

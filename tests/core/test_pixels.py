@@ -67,6 +67,7 @@ def test_standardising_removes_the_background_and_keeps_what_moves():
 def test_the_film_is_of_the_game_that_is_played_even_with_sticky_actions():
     full_size = {"env_args": {"img_height": 210, "img_width": 160, "grayscale": False}}
     with pong("rgb_array") as filmed, pong() as plain, pong(**full_size) as screen:
+        assert filmed.metadata["render_fps"] == 15
         for seed in (3, 4):
             for env in (filmed, plain, screen):
                 env.reset(seed=seed)

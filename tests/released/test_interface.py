@@ -13,6 +13,8 @@ from support import interface
 
 ROOT = Path(__file__).parents[2]
 RELEASED = json.loads((ROOT / "tests/stored/interface-0.1.0.json").read_text())
+# Given once, such a flag means what it did.
+REPEATABLE_SINCE = {"plot": {"--metric": "_AppendAction None None False"}}
 VARIADIC = ("VAR_POSITIONAL", "VAR_KEYWORD")
 MAKE_TARGETS = "install run-a3c run-impala run-ppo run-pong run-learner attach test test-system lint bench"
 
@@ -40,7 +42,8 @@ def test_a_released_name_keeps_its_arguments_and_members(name):
 @pytest.mark.parametrize("command", RELEASED["commands"])
 def test_a_released_command_keeps_its_flags(command):
     now, released = interface.flags(command), RELEASED["commands"][command]
-    assert {flag: now.get(flag) for flag in released} == released
+    expected = released | REPEATABLE_SINCE.get(command, {})
+    assert {flag: now.get(flag) for flag in released} == expected
     assert not [flag for flag in now.keys() - released.keys() if now[flag].endswith("True")]
 
 

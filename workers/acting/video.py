@@ -1,5 +1,7 @@
 """Records an evaluation as a video."""
 
+import itertools
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,10 +13,9 @@ from a3c.data.spaces import channels_first
 from a3c.errors import UsageError, import_extra
 from a3c.workers.envs.adapters.base import EnvAdapter
 
-FRAMES_PER_SECOND = 25
+DEFAULT_FRAME_RATE = 25
+MAX_GIF_FRAME_RATE = 50  # viewers slow a faster gif down to 10 frames a second
 MAX_GIF_FRAMES = 1_000  # a gif is assembled in memory
-GIF_OPTIONS = {"duration": 1000 / FRAMES_PER_SECOND, "loop": 0}
-MP4_OPTIONS = {"fps": FRAMES_PER_SECOND, "macro_block_size": 2}
 
 
 @contextmanager
@@ -23,13 +24,17 @@ def recording(path: Path | None, envs: EnvAdapter) -> Iterator[Callable[[], None
     if path is None:
         yield lambda: None
         return
-    imageio, is_gif, frames = import_extra("imageio.v2", "video"), path.suffix.lower() == ".gif", 0
-    with imageio.get_writer(path, **(GIF_OPTIONS if is_gif else MP4_OPTIONS)) as writer:
+    rate = envs.pool.instances[0].env.metadata.get("render_fps") or DEFAULT_FRAME_RATE
+    every, most, options = 1, math.inf, {"fps": rate, "macro_block_size": 2}
+    if path.suffix.lower() == ".gif":
+        every, most = math.ceil(rate / MAX_GIF_FRAME_RATE), MAX_GIF_FRAMES
+        options = {"duration": 1000 * every / rate, "loop": 0}
+    steps = itertools.count()
+    with import_extra("imageio.v2", "video").get_writer(path, **options) as writer:
 
         def record() -> None:
-            nonlocal frames
-            frames += 1
-            if is_gif and frames > MAX_GIF_FRAMES:
+            frames, steps_since_frame = divmod(next(steps), every)
+            if steps_since_frame or frames >= most:
                 return
             frame = envs.render()
             writer.append_data(_observed_image(envs) if frame is None else frame)

@@ -5,6 +5,7 @@ from typing import Any
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 FULL_SCREEN = {"img_height": 210, "img_width": 160, "grayscale": False, "stack_num": 1}
+CONSOLE_FRAME_RATE = 60
 
 
 class FilmedAtari(VectorWrapper):
@@ -12,8 +13,9 @@ class FilmedAtari(VectorWrapper):
 
     render_mode = "rgb_array"
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], twin: VectorEnv[Any, Any, Any]) -> None:
+    def __init__(self, env: VectorEnv[Any, Any, Any], twin: VectorEnv[Any, Any, Any], frameskip: int) -> None:
         super().__init__(env)
+        env.metadata = env.metadata | {"render_fps": CONSOLE_FRAME_RATE / frameskip}
         self._twin = twin
 
     def reset(self, **arguments: Any) -> Any:

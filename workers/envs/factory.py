@@ -107,7 +107,10 @@ def _atari(spec: EnvSpec, config: Config, optional: OptionalArguments) -> AnyEnv
     arguments |= {"num_envs": optional.num_envs, "num_threads": 1, "reward_clipping": False} | config.env_args
     _check_arguments(creator, config, arguments)
     env: VectorEnv[Any, Any, Any] = creator(**arguments)
-    return FilmedAtari(env, creator(**arguments | FULL_SCREEN)) if optional.render_mode else env
+    if not optional.render_mode:
+        return env
+    frameskip = arguments.get("frameskip", inspect.signature(creator).parameters["frameskip"].default)
+    return FilmedAtari(env, creator(**arguments | FULL_SCREEN), frameskip)
 
 
 def _arguments(
