@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import re
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -39,6 +40,11 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> UsageError:
 def printable(text: str) -> str:
     """Another machine's words must not steer our terminal or forge a line of the log."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def escape_control_codes(text: str) -> str:
+    """For text of several lines. An env's exception may hold colour codes, which would steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda code: f"\\x{ord(code[0]):02x}", text)
 
 
 def missing_extra(what: str, extra: str) -> UsageError:

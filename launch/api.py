@@ -13,7 +13,7 @@ import gymnasium as gym
 from a3c.algorithms import Algorithm
 from a3c.config.lookup import forget_imported_modules
 from a3c.errors import UsageError
-from a3c.launch.processes import process
+from a3c.launch.processes import fork_server
 from a3c.launch.runs.run_log import RunLog
 from a3c.launch.tools.saved import evaluate_saved, open_saved
 from a3c.launch.training.monitor import Callback
@@ -106,7 +106,7 @@ def _run(plan: Plan, env: Code | None, callback: Callback | None, quiet: bool) -
             f"the env cannot be sent to the workers; build what it holds inside it: {error}"
         ) from error
     if not plan.config.serial:
-        process.warm_up(torch=plan.config.asks_for_torch)
+        fork_server.warm_up(torch=plan.config.asks_for_torch)
     return Run(*run_training(plan, pickled_factory=pickled, callback=callback, quiet=quiet), pickled)
 
 

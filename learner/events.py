@@ -17,6 +17,12 @@ class Started(NamedTuple):
     port: int | None
 
 
+class Alive(NamedTuple):
+    """Its loop is turning. If it then says nothing for `next_within` seconds, it has hung."""
+
+    next_within: float
+
+
 class HostReport(NamedTuple):
     """One host's part of a `Report`."""
 
@@ -44,4 +50,4 @@ class Done(NamedTuple):
     outcome: Outcome
 
 
-Event = Started | Report | Snapshot | Done
+Event = Started | Alive | Report | Snapshot | Done

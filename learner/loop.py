@@ -16,10 +16,12 @@ from a3c.learner.intake.server import Server
 from a3c.learner.interface import Update
 from a3c.learner.metrics import Metrics
 from a3c.learner.model import Model
-from a3c.learner.publisher import Publisher, TimedPublisher
+from a3c.learner.output.heartbeat import Heartbeat
+from a3c.learner.output.publisher import Publisher, TimedPublisher
+from a3c.learner.output.saver import Saver
 from a3c.learner.updater import Updater, UpdateResult
 from a3c.storage.archive import CheckpointArchive
-from a3c.storage.checkpoint import Counters
+from a3c.storage.checkpoint import Checkpoint, Counters
 from a3c.transport.shared_memory import PublishedWeights
 
 log = logging.getLogger(__name__)
@@ -37,8 +39,9 @@ class LearnerLoop:
         archive: CheckpointArchive,
         counters: Counters,
         emit: Callable[[events.Event], None],
+        heartbeat: Heartbeat,
     ) -> None:
-        self._model, self._server, self._archive, self._emit = model, server, archive, emit
+        self._model, self._server, self._emit = model, server, emit
         self._config, self._live, self._learner = model.config, model.live, model.learner
         self._actors_learn = find_algorithm(self._config.algo).actors_learn
         self._metrics, self._guard = Metrics(counters), DivergenceGuard()
@@ -49,9 +52,11 @@ class LearnerLoop:
         self._publisher = publisher(self._registry, published)
         self.dispatcher = Dispatcher(server, model, self._registry, self._batcher, self._metrics, self._guard)
         self._updater = Updater(model, server.wake)
+        self._saver = Saver(archive, self._config.checkpoint_every)
+        self._heartbeat = heartbeat
         self._learning_from: list[PendingRollout] = []  # what is new in the update that is running
-        self._saved_at = self._reported_at = time.monotonic()
-        self._origin = self._saved_at - self._live.seconds
+        self._reported_at = time.monotonic()
+        self._origin = self._reported_at - self._live.seconds
         self._snapshot_steps = counters.steps
         self._publisher.publish()
 
@@ -64,7 +69,8 @@ class LearnerLoop:
         self._batcher.fill()
         if not self._updater.busy:
             self._snapshot_if_due()
-            self._save_if_due()  # only between updates is the optimiser's state whole
+            if self._saver.is_due():  # only between updates is the optimiser's state whole
+                self._saver.start(self._checkpoint())
             self._learner.idle()
             if outcome := self._outcome():
                 return outcome
@@ -74,11 +80,12 @@ class LearnerLoop:
         return None
 
     def finish(self, outcome: events.Outcome) -> None:
+        self._heartbeat.expect_long_silence()
         self._finish_update(self._updater.finished(wait=True))
         self._receive(LAST_REPORT_SECONDS if self._actors_learn else 0)  # they report their last updates now
         self._report()
         try:
-            self._save()
+            self._saver.save_last(self._checkpoint())
         except OSError as error:
             raise RunFailed(f"the last checkpoint could not be saved: {error}") from error
         if outcome != "stopped":
@@ -89,11 +96,14 @@ class LearnerLoop:
 
     def close(self) -> None:
         self._updater.close()
+        self._saver.close()
         self._learner.close()
 
     def save_before_failing(self) -> None:
+        self._heartbeat.expect_long_silence()
         self._updater.close()
-        self._save_if_due(force=True)
+        self._saver.start(self._checkpoint())
+        self._saver.wait()
 
     def _receive(self, seconds: float) -> None:
         for peer, message in self._server.receive(seconds):
@@ -104,6 +114,7 @@ class LearnerLoop:
         version = self._live.version.total
         for pending in self._learning_from:
             pending.record.lag = version - pending.delivery.version
+        self._heartbeat.update_began()
         self._updater.start(self._learner.next_update(self._live.steps.total, self._live.seconds))
         self._finish_update(self._updater.finished())  # a short one has run already
         self._batcher.fill()
@@ -112,6 +123,7 @@ class LearnerLoop:
         if result is None:
             return
         learned, self._learning_from = self._learning_from, []
+        self._heartbeat.update_ended(result.seconds)
         self._metrics.busy_seconds += result.seconds
         if isinstance(result.outcome, NonFinite):
             self._drop_update(result.outcome, learned)
@@ -135,6 +147,7 @@ class LearnerLoop:
         self._guard.dropped()
 
     def _run_timers(self) -> None:
+        self._heartbeat.tick()
         self._publisher.tick()
         if time.monotonic() - self._reported_at >= self._config.report_every:
             self._report()
@@ -168,21 +181,10 @@ class LearnerLoop:
         if every and self._live.steps.total // every > self._snapshot_steps // every:
             self._snapshot()
 
-    def _save_if_due(self, *, force: bool = False) -> None:
-        if force or time.monotonic() - self._saved_at >= self._config.checkpoint_every:
-            try:
-                self._save()
-            except OSError as error:  # the disk may have room again before the run ends
-                log.warning("a checkpoint could not be saved, and training goes on: %s", error)
-
-    def _save(self) -> None:
-        try:
-            path = self._archive.add(self._model.checkpoint(self._metrics.counters()))
-        finally:
-            self._saved_at = time.monotonic()
-        log.debug("saved %s", path.name)
+    def _checkpoint(self) -> Checkpoint:
+        return self._model.checkpoint(self._metrics.counters())
 
     def _snapshot(self) -> None:
         if self._config.eval_every and self._live.steps.total > self._snapshot_steps:
             self._snapshot_steps = self._live.steps.total
-            self._emit(events.Snapshot(self._model.checkpoint(self._metrics.counters())))
+            self._emit(events.Snapshot(self._checkpoint()))

@@ -7,6 +7,7 @@ from collections import Counter, deque
 from collections.abc import Iterable
 
 from a3c.data.rollout import Episode
+from a3c.errors import printable
 from a3c.learning.losses import Stats
 from a3c.storage.checkpoint import Counters
 
@@ -75,5 +76,5 @@ class Metrics:
             **self._means,
             "dropped": self.dropped,
             "learner_busy": min(1.0, (self.busy_seconds - busy_then) / (now - then)),
-            **{f"info/{key}": statistics.fmean(values) for key, values in self._info.items()},
+            **{f"info/{printable(key)}": statistics.fmean(values) for key, values in self._info.items()},
         }

@@ -1,5 +1,6 @@
 """Brings a learner up, from a checkpoint if there is one, and runs it to its end."""
 
+import dataclasses
 import logging
 import sys
 import time
@@ -14,10 +15,12 @@ from a3c.config.settings import Config
 from a3c.data.spaces import Spaces
 from a3c.errors import RunFailed, printable
 from a3c.learner import events
+from a3c.learner.intake.batch_memory import check_batch_fits
 from a3c.learner.intake.hosts import settings_for_hosts
 from a3c.learner.intake.server import Peer, Server
 from a3c.learner.loop import LearnerLoop
 from a3c.learner.model import Model
+from a3c.learner.output.heartbeat import Heartbeat
 from a3c.storage.archive import CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint, Counters
 from a3c.transport import protocol
@@ -62,7 +65,8 @@ def open_learner(
         references.find(config.algo)  # a plain import, so that what its module sets up holds in this process
     latest = archive.latest(set_aside=True)
     saved = latest[1] if latest else None
-    counters = saved.counters if saved else Counters()
+    counters = _counters_to_go_on_from(saved, config)
+    heartbeat = Heartbeat(config, spec.ranks, emit)
     with closing(Server(context)) as server:
         if local:
             server.bind_local(local.endpoint)
@@ -70,21 +74,23 @@ def open_learner(
         spaces, first = _known_spaces(local, saved), None
         if spaces is None:
             emit(events.Started(None, port))
-            if not (first := _await_first_host(server, config, stopping)):
+            if not (first := _await_first_host(server, config, heartbeat, stopping)):
                 emit(events.Done("stopped" if stopping() else "time"))
                 yield None
                 return
             spaces = first[1].spaces
+            heartbeat.expect_long_silence()
         if spec.ranks > 1:
             from a3c.learner.distributed import choose_gpu  # only several ranks need torch.distributed
 
             choose_gpu()
         model = Model(config, spaces, local.shared if local else None, spec.ranks)
+        check_batch_fits(model)
         model.start(saved or spec.initial, archive.folder.parent, weights_only=not saved)
         if not first:
             emit(events.Started(counters.steps if saved else None, port))
         published = local.published if local else None
-        with closing(LearnerLoop(model, server, published, archive, counters, emit)) as loop:
+        with closing(LearnerLoop(model, server, published, archive, counters, emit, heartbeat)) as loop:
             if first:
                 loop.dispatcher.handle(*first)
             yield loop
@@ -107,6 +113,15 @@ def run_learner(spec: LearnerSpec, emit: Emit, stopping: Callable[[], bool]) -> 
         loop.finish(outcome or "stopped")
 
 
+def _counters_to_go_on_from(saved: Checkpoint | None, config: Config) -> Counters:
+    if saved is None:
+        return Counters()
+    if saved.config.scored_on() == config.scored_on():
+        return saved.counters
+    log.info("The env's settings have changed, so its recent returns start anew")
+    return dataclasses.replace(saved.counters, recent_returns=[], recent_lengths=[])
+
+
 def _known_spaces(local: LocalActors | None, saved: Checkpoint | None) -> Spaces | None:
     if local:
         return local.spaces
@@ -114,10 +129,11 @@ def _known_spaces(local: LocalActors | None, saved: Checkpoint | None) -> Spaces
 
 
 def _await_first_host(
-    server: Server, config: Config, stopping: Callable[[], bool]
+    server: Server, config: Config, heartbeat: Heartbeat, stopping: Callable[[], bool]
 ) -> tuple[Peer, protocol.Join] | None:
     began = time.monotonic()
     while not stopping() and config.progress(0, time.monotonic() - began) < 1:
+        heartbeat.tick()
         for peer, message in server.receive(0.1):
             match message:
                 case protocol.Join():

@@ -38,6 +38,6 @@ def start(tmp_path):
 @pytest.fixture(autouse=True, scope="session")
 def fork_server():
     """With torch preloaded, so that each run through the Python API starts in a moment."""
-    from a3c.launch.processes.process import warm_up
+    from a3c.launch.processes.fork_server import warm_up
 
     warm_up(torch=True)

@@ -4,16 +4,19 @@ import contextlib
 import ctypes
 import fcntl
 import os
+import resource
 import signal
 import socket
 import struct
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from multiprocessing.connection import wait
 from pathlib import Path
 
 PR_SET_PDEATHSIG = 1
+RLIMIT_LOCKS = 10  # Linux has not enforced this limit since 2.4
+MARKS = range(2**61, 2**62, 2**24)  # one for each worker, with room above it for one for each env
 SYS_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
@@ -86,13 +89,60 @@ def kill_group(group: int) -> bool:
         os.killpg(group, signal.SIGKILL)
     except (ProcessLookupError, PermissionError):  # macOS gives the second for a group of zombies
         return True
-    return available() and not running((int(name) for name in os.listdir("/proc") if name.isdigit()), group)
+    return available() and not running(_all_processes(), group)
+
+
+def set_mark(mark: int) -> None:
+    """Give this process a number that all it starts will inherit.
+
+    A daemon leaves its parent and its process group, and may clear its environment. Its limits stay, so the
+    number is kept in one that has no effect.
+    """
+    if available():
+        with contextlib.suppress(ValueError):  # the hard limit is lower, so daemons go unmarked
+            resource.setrlimit(RLIMIT_LOCKS, (mark, resource.getrlimit(RLIMIT_LOCKS)[1]))
+
+
+@contextlib.contextmanager
+def mark_raised_by(offset: int) -> Iterator[int | None]:
+    """Gives the mark of the processes that are started within it, or None if this process has no mark."""
+    own = resource.getrlimit(RLIMIT_LOCKS)[0] if available() else 0
+    if own not in MARKS:
+        yield None
+        return
+    set_mark(own + offset)
+    try:
+        yield own + offset
+    finally:
+        set_mark(own)
+
+
+def marked(first: int, count: int = 1) -> set[int]:
+    """The live processes with one of `count` marks from `first`."""
+    found: set[int] = set()
+    if not available():
+        return found
+    for pid in _all_processes():
+        with contextlib.suppress(OSError):  # it has ended, or is another user's
+            if first <= resource.prlimit(pid, RLIMIT_LOCKS)[0] < first + count:
+                found.add(pid)
+    return running(found)
+
+
+def kill_all(pids: Iterable[int]) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def reserve(name: str, stack: contextlib.ExitStack) -> None:
     """Hold a name on this node until the stack closes or the process dies. `OSError` if it is taken."""
     if available():
         stack.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0{name}")
+
+
+def _all_processes() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
 def _kill_group_after(sentinel: int) -> None:

@@ -22,6 +22,11 @@ class Stop(BaseException):
     """Raised in a worker that was told to stop, so that even a long step ends and its env is closed."""
 
 
+def back_off(failures: int) -> float:
+    """Seconds to wait after that many failures in a row."""
+    return min(0.05 * 2.0 ** min(failures - 1, 10), 10.0)
+
+
 class Vitals(ctypes.Structure):
     """One worker's counters. They outlive its process, so its replacement goes on from them."""
 
@@ -74,13 +79,17 @@ class Vitals(ctypes.Structure):
 
     @property
     def back_off(self) -> float:
-        return min(0.05 * 2.0 ** min(self.failures_in_a_row - 1, 10), 10.0)
+        return back_off(self.failures_in_a_row)
+
+    @property
+    def has_worked(self) -> bool:
+        return bool(self.steps >= HEALTHY_STEPS)
 
     def keeps_failing(self, patience: float) -> bool:
-        """An env that never worked gets a few tries; one that did may be waiting for a licence server."""
+        """Whether a streak of a few failures has lasted for `patience` seconds."""
         if self._recovered or self.failures_in_a_row < 4:
             return False
-        return bool(self.steps < HEALTHY_STEPS or time.monotonic() - self.streak_began > patience)
+        return bool(time.monotonic() - self.streak_began >= patience)
 
     @property
     def _recovered(self) -> bool:

@@ -67,7 +67,7 @@ class TimeoutSettings:
     start_timeout: float = setting(900.0, "the same for building an env", parse=seconds, positive=True)
     close_timeout: float = setting(30.0, "the same for closing it", parse=seconds, positive=True)
     link_timeout: float = setting(20.0, "silence after which a link counts as cut", parse=seconds, low=1)
-    patience: float = setting(30.0, "give up when every worker fails for this long", parse=seconds, low=0)
+    patience: float = setting(3600.0, "keep retrying an env that has worked before", parse=seconds, low=0)
 
 
 @settings_group

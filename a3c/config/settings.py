@@ -1,6 +1,7 @@
 """`Config`: the complete, checked settings of a run."""
 
 import dataclasses
+import pprint
 import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -71,6 +72,13 @@ class Config(OnPolicySettings, CommonSettings):
     def hindsight(self) -> bool:
         """The one setting of the replay algorithms that workers act on."""
         return self.extra_settings.get("hindsight") is True
+
+    def scored_on(self, *, in_evaluation: bool = False) -> tuple[object, ...]:
+        """The settings that make the env what it is. Returns can be compared only where these are equal."""
+        arguments = self.env_args | self.eval_env_args if in_evaluation else self.env_args
+        # As text, since NaN does not equal itself. At this width, pprint sorts every dict and set.
+        text = pprint.pformat(arguments, width=1)
+        return self.env, text, self.wrappers, self.max_episode_steps, self.vector
 
     def progress(self, steps: int, seconds: float) -> float:
         """The share of the run that is done, by whichever limit is nearer."""

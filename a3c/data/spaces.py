@@ -138,6 +138,11 @@ class Spaces:
     def has_images(self) -> bool:
         return any(leaf.kind == "image" for leaf in self.observations)
 
+    @property
+    def step_bytes(self) -> int:
+        """About what one step takes in a rollout: its observation, its action and a few numbers."""
+        return sum(array.nbytes for array in self.allocate(1).values()) + 4 * self.action_size + 16
+
     def array_types(self) -> dict[str, tuple[tuple[int, ...], str]]:
         """Shape and dtype of each array that holds an observation. The mask travels as one of them."""
         types = {leaf.name: (leaf.shape, leaf.dtype) for leaf in self.observations}

@@ -1,9 +1,11 @@
 """A run's folder of checkpoints: the newest few by step, and the best by evaluation."""
 
+import itertools
 import logging
 from pathlib import Path
 
 from a3c.storage.checkpoint import Checkpoint, DamagedCheckpoint
+from a3c.storage.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 REPLAY_FILE = "replay.bin"  # beside the folder of checkpoints
@@ -12,15 +14,23 @@ REPLAY_FILE = "replay.bin"  # beside the folder of checkpoints
 class CheckpointArchive:
     """Adds checkpoints, removes old ones, and finds the newest that can be read."""
 
-    def __init__(self, run_directory: Path) -> None:
-        self.folder = run_directory / "checkpoints"
-        self.best = self.folder / "best.safetensors"
+    def __init__(self, run_folder: RunFolder) -> None:
+        self._run_folder = run_folder
+
+    @property
+    def folder(self) -> Path:
+        return self._run_folder.path / "checkpoints"
+
+    @property
+    def best(self) -> Path:
+        return self.folder / "best.safetensors"
 
     def newest_first(self) -> list[Path]:
         return sorted(self.folder.glob("step-*.safetensors"), reverse=True)
 
     def add(self, checkpoint: Checkpoint) -> Path:
         path = self.folder / f"step-{checkpoint.counters.steps:015d}.safetensors"
+        path.parent.mkdir(parents=True, exist_ok=True)
         checkpoint.save(path)
         for old in self.newest_first()[checkpoint.config.keep_checkpoints :]:
             old.unlink()
@@ -32,6 +42,11 @@ class CheckpointArchive:
         except DamagedCheckpoint as error:
             log.warning("%s", error)
             return None
+
+    def retire_best(self) -> Path:
+        """Gives the best checkpoint a numbered name, so that it is kept but no longer stands for the run."""
+        names = (self.folder / f"best-{number}.safetensors" for number in itertools.count(1))
+        return self.best.rename(next(path for path in names if not path.exists()))
 
     def latest(self, *, set_aside: bool = False) -> tuple[Path, Checkpoint] | None:
         """The newest that can be read.

@@ -1,15 +1,18 @@
 """The `a3c` command."""
 
+import os
+import select
 import signal
 import sys
 from collections.abc import Callable, Sequence
 
 import a3c
-from a3c.errors import RunFailed, UsageError, unknown
+from a3c.errors import RunFailed, UsageError, escape_control_codes, unknown
 from a3c.launch.cli import tool_commands, training_commands
 from a3c.launch.cli.flags import Parser
 from a3c.launch.processes.interrupts import Interrupted
 
+STDOUT = 1
 COMMANDS: dict[str, Callable[[Parser, Sequence[str]], None]] = {
     "check": tool_commands.check,
     "train": training_commands.train,
@@ -37,11 +40,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         else:
             raise unknown("command", name, COMMANDS)
     except (UsageError, RunFailed) as error:
-        print(f"a3c: {error}", file=sys.stderr)
+        print(escape_control_codes(f"a3c: {error}"), file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt as stop:
         return 128 + (stop.number if isinstance(stop, Interrupted) else signal.SIGINT)
+    except BrokenPipeError:
+        if not _reader_has_gone():  # then it is some other pipe, such as a simulator's
+            raise
+        return 128 + signal.SIGPIPE
+    finally:
+        if _reader_has_gone():  # or Python would report the output that it cannot flush as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), STDOUT)
     return 0
+
+
+def _reader_has_gone() -> bool:
+    """Whether the output goes to a program such as `head`, which has read enough."""
+    poller = select.poll()
+    poller.register(STDOUT, select.POLLERR)
+    return bool(poller.poll(0))
 
 
 def _overview() -> str:

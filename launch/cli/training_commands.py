@@ -13,7 +13,7 @@ from a3c.config import parsers
 from a3c.errors import UsageError
 from a3c.launch.cli.flags import ENV_SETTINGS, Parser, typed
 from a3c.launch.cli.named_algorithm import algorithm_to_resume, algorithm_to_train
-from a3c.launch.processes import process
+from a3c.launch.processes import fork_server
 from a3c.launch.training.plan import LISTENING, Plan, plan_resume, plan_start
 
 TORCHRUN_VARIABLES = ("WORLD_SIZE", "RANK", "TORCHELASTIC_RESTART_COUNT")
@@ -48,7 +48,7 @@ def learner(parser: Parser, words: Sequence[str]) -> None:
         return
     # Rank 0 needs this rank to finish the update before it can save. So a stop signal only sets an alarm,
     # which ends this process if rank 0 has not told it to stop by then.
-    for number in process.STOP_SIGNALS:
+    for number in fork_server.STOP_SIGNALS:
         signal.signal(number, lambda *_: signal.alarm(10))
     from a3c.learner.distributed import follow
 
@@ -141,8 +141,8 @@ def _training_flags(parser: Parser, words: Sequence[str]) -> Parser:
 
 def _run(plan: Plan) -> None:
     if not plan.config.serial:
-        process.warm_up(torch=plan.config.asks_for_torch)
-        process.import_numpy_with_one_thread()
+        fork_server.warm_up(torch=plan.config.asks_for_torch)
+        fork_server.import_numpy_with_one_thread()
     from a3c.launch.training.run import run_training
 
     run_training(plan)

@@ -160,9 +160,9 @@ class Driver:
 
     def _replace_workers(self) -> None:
         """Workers get the address and the token from here, so they need no shared disk."""
-        if not self._directory.address.exists():
+        if not (address := self._directory.read_address()):
             return
-        if (address := self._directory.address.read_text().strip()) != self._address:
+        if address != self._address:
             self._stop(list(self._jobs.values()))
             self._jobs, self._address = {}, address
         for host in range(self._hosts):

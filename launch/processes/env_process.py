@@ -4,15 +4,20 @@ import contextlib
 import faulthandler
 import logging
 import multiprocessing
+import secrets
+import shutil
 import signal
-import time
 import uuid
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
+from a3c.clock import AwakeClock
 from a3c.config.common import TimeoutSettings
-from a3c.launch.processes.process import STOP_SIGNALS, ChildProcess, LauncherPipe, LogEntry, until_ended
+from a3c.launch.processes.fork_server import STOP_SIGNALS
+from a3c.launch.processes.process import ChildProcess, LauncherPipe, LogEntry, until_ended
+from a3c.workers import linux
+from a3c.workers.envs.instance import scratch_prefix
 from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.vitals import Phase, Stop, Vitals
 
@@ -32,22 +37,25 @@ class EnvProcess(ChildProcess):
         self.vitals = vitals
         self.timeouts: TimeoutSettings = setup.config
         self._stack = setup.scratch / f"{uuid.uuid4().hex}.stack"
-        self._last_progress, self._progress_at = (0.0, 0), time.monotonic()
+        self._clock = AwakeClock()
+        self._last_progress, self._progress_at = (0.0, 0), self._clock.now()
         self._hang: str | None = None
         self._kill_at, self._stopped = float("inf"), False
         vitals.stopping, vitals.open_episodes, vitals.sent_steps = False, 0, vitals.steps
         vitals.enter(Phase.STARTING)
-        super().__init__(_run_env_process, vitals, self._stack, target, args)
+        self._scratch, self._steps_before = setup.scratch, vitals.steps
+        self._mark, self._is_gone = secrets.choice(linux.MARKS), False
+        super().__init__(_run_env_process, vitals, self._stack, self._mark, target, args)
 
     def stop(self) -> None:
         """Ask it to close its envs and end."""
         self.signal(signal.SIGTERM)
         if not self._stopped:
-            self._stopped, self._progress_at = True, time.monotonic()
+            self._stopped, self._progress_at = True, self._clock.now()
 
     def check_timeouts(self) -> None:
         """A hang is one env call that outlasts its limit. However slow, calls that return are left alone."""
-        now, vitals = time.monotonic(), self.vitals
+        now, vitals = self._clock.now(), self.vitals
         if (progress := (vitals.since, vitals.ticks)) != self._last_progress:
             self._last_progress, self._progress_at = progress, now
         limit, flag = self._limit(Phase.CLOSING if self._stopped else Phase(vitals.phase))
@@ -56,6 +64,23 @@ class EnvProcess(ChildProcess):
         elif now - self._progress_at > limit and not self._hang:
             self._hang, self._kill_at = f"hung for {limit:g} s ({flag}) and was killed", now + DUMP_SECONDS
             self.signal(signal.SIGUSR1)  # it writes its stack, which shows the user where the env hung
+
+    def kill(self) -> bool:
+        """Also ends the daemons that its envs started, and then removes their scratch folders."""
+        if self._is_gone:
+            return True
+        group_is_gone = super().kill()
+        linux.kill_all(daemons := linux.marked(self._mark, linux.MARKS.step))
+        if daemons or not group_is_gone:
+            return False
+        for folder in self._scratch.glob(f"{scratch_prefix(self.pid)}*"):
+            shutil.rmtree(folder, ignore_errors=True)
+        self._is_gone = self.exit_code is not None  # before that, it may not have led a group yet
+        return True
+
+    @property
+    def took_steps(self) -> bool:
+        return bool(self.vitals.steps > self._steps_before)
 
     @property
     def killed_from_outside(self) -> bool:
@@ -96,13 +121,14 @@ def stop_all(children: Collection[EnvProcess]) -> None:
 
 
 def _run_env_process(
-    pipe: LauncherPipe, vitals: Vitals, stack: Path, target: Callable[..., None], args: Any
+    pipe: LauncherPipe, vitals: Vitals, stack: Path, mark: int, target: Callable[..., None], args: Any
 ) -> None:
     def stop(*_: object) -> None:
         first, vitals.stopping = not vitals.stopping, True
         if first and vitals.phase != Phase.CLOSING:
             raise Stop
 
+    linux.set_mark(mark)
     with stack.open("w") as file, contextlib.suppress(Stop):
         faulthandler.enable(file)
         faulthandler.register(signal.SIGUSR1, file)

@@ -5,7 +5,7 @@ import threading
 import time
 from typing import Any, Self
 
-from a3c.launch.processes.process import STOP_SIGNALS
+from a3c.launch.processes.fork_server import STOP_SIGNALS
 
 
 class Interrupted(KeyboardInterrupt):

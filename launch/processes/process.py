@@ -2,11 +2,9 @@
 
 import contextlib
 import gc
-import importlib
 import logging
 import multiprocessing
 import os
-import resource
 import signal
 import sys
 import threading
@@ -14,38 +12,17 @@ import time
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection, wait
-from types import ModuleType
 from typing import Any, TypeVar
 
 from a3c.errors import RunFailed, UsageError
+from a3c.launch.processes.fork_server import LOCK, STOP_SIGNALS, clean_start, stop_signals_held
 from a3c.workers import linux
 
 log = logging.getLogger(__name__)
 AnyChild = TypeVar("AnyChild", bound="ChildProcess")
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 POLL_SECONDS = 0.05
 MAX_EVENTS_AT_ONCE = 100  # so that one talkative child cannot keep the launcher from the others
-PRELOADED = [
-    "a3c.launch.processes.entry_points",
-    "a3c.launch.training.probe",
-    "gymnasium.wrappers",
-    "numpy.random",
-]
-TORCH_MODULES = ["a3c.networks.torch_network"]
-# These are read only as an interpreter starts. With a thread per core in every actor, the maths libraries
-# would fight for the cores; and without a safe path, a clone's a3c/ folder would hide the installed package.
-STARTUP_VARIABLES = dict.fromkeys(
-    (
-        "OMP_NUM_THREADS",
-        "OPENBLAS_NUM_THREADS",
-        "MKL_NUM_THREADS",
-        "VECLIB_MAXIMUM_THREADS",
-        "PYTHONSAFEPATH",
-    ),
-    "1",
-)
 
 
 @dataclass(frozen=True)
@@ -71,7 +48,7 @@ class LauncherPipe(logging.Handler):
         self._sending = threading.Lock()
 
     def send(self, event: object) -> None:
-        with self._sending, _stop_signals_held():  # half a message would garble all that follow
+        with self._sending, stop_signals_held():  # half a message would garble all that follow
             self._connection.send(event)
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -85,8 +62,10 @@ class ChildProcess:
     def __init__(self, target: Callable[..., None], *args: Any) -> None:
         context: Any = multiprocessing.get_context("forkserver" if linux.available() else "spawn")
         self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=_bootstrap, args=(theirs, dict(os.environ), target, args))
-        with theirs, _clean_start():
+        with LOCK:
+            environment = dict(os.environ)
+        self._process = context.Process(target=_bootstrap, args=(theirs, environment, target, args))
+        with theirs, clean_start():
             self._process.start()
         self.pid: int = self._process.pid
         self.returned = False
@@ -105,7 +84,7 @@ class ChildProcess:
         if self.exit_code is not None:
             return []
         events: list[Any] = []
-        ended = self._process.exitcode is not None
+        ended = self._exit_status() is not None
         if ended:
             self.kill()  # a process that it forked may hold the pipe open, and reading would then never end
         try:
@@ -154,13 +133,20 @@ class ChildProcess:
         while not self.kill():
             time.sleep(0.01)
 
+    def _exit_status(self) -> int | None:
+        with LOCK:
+            status: int | None = self._process.exitcode
+        return status
+
     def _reap(self) -> None:
         if not (self.returned or self.failure):
-            self._process.join(0.1)  # its pipe closes a moment before it exits with its own status
+            wait([self._process.sentinel], 0.1)  # its pipe closes a moment before it exits with its status
         self.kill()
-        self._process.join()
-        self.exit_code = self._process.exitcode
-        self._process.close()
+        while (code := self._exit_status()) is None:
+            wait([self._process.sentinel], 0.01)  # not for ever: a daemon that it started may hold this open
+        self.exit_code = code
+        with LOCK:
+            self._process.close()
         self._connection.close()
 
 
@@ -190,62 +176,6 @@ def until_ended(
         yield from poll(children, POLL_SECONDS)
         if check_stop:
             check_stop()
-
-
-def warm_up(*, torch: bool) -> None:
-    """Start the fork server, so that it imports while the launcher does, and children share its memory."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError):  # each child costs the launcher three descriptors
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 8192)), hard))
-    if linux.available():
-        forkserver.set_forkserver_preload([*PRELOADED, *TORCH_MODULES] if torch else PRELOADED)
-        with _clean_start():
-            forkserver.ensure_running()
-
-
-def import_numpy_with_one_thread() -> None:
-    """For a launcher that does no maths. BLAS threads spin as they start, which slows the fork server."""
-    with _startup_variables():
-        importlib.import_module("numpy")
-
-
-@contextlib.contextmanager
-def _startup_variables() -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in STARTUP_VARIABLES}
-    os.environ.update(STARTUP_VARIABLES)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
-
-
-@contextlib.contextmanager
-def _stop_signals_held() -> Iterator[None]:
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-@contextlib.contextmanager
-def _clean_start() -> Iterator[None]:
-    """What starts in here inherits blocked stop signals, so a signal to our group spares the fork server.
-
-    It also sees an empty `__main__`, so it never runs the user's script again, with or without a guard.
-    """
-    resource_tracker.ensure_running()  # first, because it unblocks signals as it starts
-    main = sys.modules["__main__"]
-    with _stop_signals_held(), _startup_variables():
-        sys.modules["__main__"] = ModuleType("__main__")
-        try:
-            yield
-        finally:
-            sys.modules["__main__"] = main
 
 
 def _bootstrap(

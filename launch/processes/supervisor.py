@@ -29,12 +29,11 @@ class WorkerSlot:
     restarts: int = 0
     restart_at: float = 0.0
     last_error: LogEntry | None = None
-    crashes: int = 0  # not counting kills from outside
+    crashes: int = 0  # after good steps, and not counting kills from outside
 
-    def keeps_failing(self, patience: float) -> bool:
-        """An env may make good steps, and still never last for a whole rollout."""
-        never_lasts = not self.vitals.rollouts and self.crashes >= MAX_CRASHES_BEFORE_A_ROLLOUT
-        return never_lasts or self.vitals.keeps_failing(patience)
+    def never_lasts(self) -> bool:
+        """An env may make good steps, and still crash before each rollout is whole."""
+        return not self.vitals.rollouts and self.crashes >= MAX_CRASHES_BEFORE_A_ROLLOUT
 
     def record(self, entry: LogEntry) -> None:
         if entry.level >= logging.ERROR:
@@ -59,8 +58,9 @@ class WorkerSlot:
 class Supervisor:
     """Keeps a host's workers running. It restarts each after a pause that grows while it keeps failing."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, env_has_worked: bool = False) -> None:
         self.slots: list[WorkerSlot] = []
+        self.env_has_worked = env_has_worked
 
     @property
     def children(self) -> list[EnvProcess]:
@@ -103,15 +103,22 @@ class Supervisor:
                 slot.child.release()
 
     def raise_if_all_failing(self) -> None:
-        """A synchronous run needs every worker; any other goes on while one works."""
-        failing = [slot for slot in self.slots if slot.keeps_failing(self._config.patience)]
+        """A synchronous run needs every worker; any other goes on while one works.
+
+        An env that never worked gets a few tries. One that did may only be waiting for a licence server.
+        """
+        if not self.slots:
+            return
+        self.env_has_worked = self.env_has_worked or any(slot.vitals.has_worked for slot in self.slots)
+        patience = self._config.patience if self.env_has_worked else 0.0
+        failing = [slot for slot in self.slots if slot.never_lasts() or slot.vitals.keeps_failing(patience)]
         if failing and (self._config.sync or len(failing) == len(self.slots)):
             slot = failing[0]
             if slot.child and slot.child.exit_code is None:  # the cause may still be in its pipe
                 self._handle_events(slot, slot.child, slot.child.receive())
-            raise RunFailed(
-                f"the env keeps failing; worker {slot.index}: {slot.last_error or 'no good step'}"
-            )
+            waited = f" after --patience {patience:g} s" if patience and not slot.never_lasts() else ""
+            cause = slot.last_error or "no good step"
+            raise RunFailed(f"the env keeps failing{waited}; worker {slot.index}: {cause}")
 
     def health(self) -> list[Health]:
         return [slot.health() for slot in self.slots]
@@ -127,7 +134,7 @@ class Supervisor:
         if child.exit_code is not None:
             slot.record(child.cause_of_death())
             slot.vitals.lost_episodes += slot.vitals.open_episodes
-            if not child.killed_from_outside:
+            if not child.killed_from_outside and child.took_steps:
                 slot.crashes += 1
             slot.vitals.record_failure()
             slot.vitals.enter(Phase.WAITING)

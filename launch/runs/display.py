@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import sys
+import threading
 from collections.abc import Callable, Iterator
 
 from a3c.launch.runs.figures import duration, figure, replay_summary, step_count
@@ -14,7 +15,9 @@ log = logging.getLogger(__name__)
 @contextlib.contextmanager
 def progress_view(*, live: bool) -> Iterator[Callable[[Status], None]]:
     """Plain lines always go to the log. They come at every report at first, then every ten seconds."""
-    live, shown, due = live and sys.stdout.isatty(), 0, 0.0
+    # The live view takes over the terminal, which runs in several threads could not share.
+    live = live and sys.stdout.isatty() and threading.current_thread() is threading.main_thread()
+    shown, due = 0, 0.0
 
     def plain(status: Status) -> None:
         nonlocal shown, due

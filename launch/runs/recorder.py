@@ -7,7 +7,7 @@ from typing import Any
 
 from a3c.launch.runs.run_directory import RunDirectory
 from a3c.learner.metrics import MetricsLine
-from a3c.storage.files import write_atomically
+from a3c.storage.files import open_atomically, write_atomically
 
 log = logging.getLogger(__name__)
 EVENT_SECONDS = 10  # TensorBoard itself looks no more often
@@ -18,7 +18,7 @@ class Recorder:
 
     def __init__(self, directory: RunDirectory) -> None:
         self._directory = directory
-        self._events = directory.path / f"events.out.tfevents.{time.time_ns()}"
+        self._events_name = f"events.out.tfevents.{time.time_ns()}"
         self._unwritten: list[tuple[float, MetricsLine | int]] = []  # a number is a step that was rewound to
         self._flushed_at = time.monotonic()
 
@@ -27,9 +27,9 @@ class Recorder:
         self._unwritten.append((time.time(), steps))
         if self._directory.metrics.exists():
             lines = self._directory.read_metrics() if steps else []
-            kept = [_line(metrics) for metrics in lines if metrics["steps"] <= steps]
             try:
-                write_atomically(self._directory.metrics, b"".join(kept))
+                with open_atomically(self._directory.metrics) as file:
+                    file.writelines(_line(metrics) for metrics in lines if metrics["steps"] <= steps)
             except OSError as error:
                 log.warning("metrics could not be written: %s", error)
 
@@ -57,8 +57,8 @@ class Recorder:
         from tensorboard.compat.proto.event_pb2 import Event, SessionLog  # slow, so not at start-up
         from tensorboard.summary.writer.record_writer import RecordWriter
 
-        events = []
-        if not self._events.exists():
+        events, path = [], self._directory.path / self._events_name
+        if not path.exists():
             events.append(Event(wall_time=unwritten[0][0], file_version="brain.Event:2"))
         for at, entry in unwritten:
             if isinstance(entry, int):  # this record makes TensorBoard forget what it holds from that step on
@@ -71,7 +71,7 @@ class Recorder:
                 if value is not None and name != "steps":
                     event.summary.value.add(tag=name, simple_value=value)
         try:
-            with self._events.open("ab") as file:
+            with path.open("ab") as file:
                 for event in events:
                     RecordWriter(file).write(event.SerializeToString())
         except OSError as error:

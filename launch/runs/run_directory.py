@@ -16,34 +16,58 @@ from pathlib import Path
 from typing import Any
 
 import a3c
-from a3c.config.settings import Config
+from a3c.config import parsers
+from a3c.config.settings import Config, plain_settings
 from a3c.errors import UsageError
 from a3c.launch.runs import config_file
 from a3c.storage.archive import REPLAY_FILE, CheckpointArchive
-from a3c.storage.checkpoint import Checkpoint
+from a3c.storage.checkpoint import Checkpoint, DamagedCheckpoint
 from a3c.storage.files import write_atomically
+from a3c.storage.run_folder import RunFolder
 from a3c.transport.tokens import KEY_BYTES, Token
 
 FORMAT = 1
+STALE_SECONDS = 10  # while its learner's loop turns, a run writes its status at least every three
 PACKAGES = ("numpy", "gymnasium", "torch", "pyzmq", "msgspec", "safetensors", "ale-py", "mujoco")
+
+
+class _File:
+    """An attribute that gives one file's path, wherever the run's files go at that moment."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, directory: "RunDirectory", _: type) -> Path:
+        return directory.path / self._name
 
 
 class RunDirectory:
     """Knows where each of a run's files is, and locks the folder for the one run that is live in it."""
 
+    config = _File("config.toml")
+    history = _File("run.json")
+    metrics = _File("metrics.jsonl")
+    status = _File("status.json")
+    log = _File("log.txt")
+    replay = _File(REPLAY_FILE)
+    address = _File("address")
+    token = _File("token")
+    _key = _File("learner.key")
+    _lock = _File("lock")
+
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path).expanduser()
-        self.archive = CheckpointArchive(self.path)
-        self.config = self.path / "config.toml"
-        self.history = self.path / "run.json"
-        self.metrics = self.path / "metrics.jsonl"
-        self.status = self.path / "status.json"
-        self.log = self.path / "log.txt"
-        self.replay = self.path / REPLAY_FILE
-        self.address = self.path / "address"
-        self.token = self.path / "token"
-        self._key = self.path / "learner.key"
-        self._lock = self.path / "lock"
+        self._folder = RunFolder(Path(path).expanduser())
+        self.archive = CheckpointArchive(self._folder)
+        self._locked_files = contextlib.ExitStack()
+
+    @property
+    def path(self) -> Path:
+        """Changes if the run loses the directory that it has claimed."""
+        return self._folder.path
+
+    @property
+    def is_lost(self) -> bool:
+        return self._folder.is_lost
 
     @staticmethod
     def default_path(config: Config) -> Path:
@@ -66,49 +90,73 @@ class RunDirectory:
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
-        """The kernel or the file server drops the lock when its holder dies, so any node can take over."""
-        try:
-            self.archive.folder.mkdir(parents=True, exist_ok=True)
-            file = self._lock.open("a")
-        except OSError as error:
-            raise UsageError(f"cannot use {self.path} as a run directory: {error.strerror}") from error
-        with file:
-            for tries_left in reversed(range(10)):  # `is_live` holds it for an instant
-                try:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    if not tries_left:
-                        raise UsageError(f"{self.path} is in use by a live run") from None
-                    time.sleep(0.02)
+        with self._locked_files:
+            self.lock()
+            self._folder.own(self._lock)
             try:
                 yield
             finally:
                 if not self.holds_a_run:  # it never started, so leave nothing behind
-                    self._lock.unlink(missing_ok=True)
-                    self.replay.unlink(missing_ok=True)
-                    with contextlib.suppress(OSError):
-                        self.archive.folder.rmdir()
-                        self.path.rmdir()
+                    self._remove()
+
+    def lock(self) -> None:
+        """Until the claim ends. The lock dies with its holder, so any node can take over."""
+        try:
+            self.archive.folder.mkdir(parents=True, exist_ok=True)
+            file = self._locked_files.enter_context(self._lock.open("a"))
+        except OSError as error:
+            raise UsageError(f"cannot use {self.path} as a run directory: {error.strerror}") from error
+        for _ in range(10):  # `is_live` holds it for an instant
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return
+            except BlockingIOError:
+                time.sleep(0.02)
+        raise UsageError(f"{self.path} is in use by a live run")
 
     def read_settings(self) -> dict[str, Any]:
-        if not self.config.is_file() or not self.history.is_file():
-            raise UsageError(f"{self.path} is not a run directory: it needs a config.toml and a run.json")
-        self.starts()
-        return config_file.read(self.config)
+        """From config.toml. What that has lost comes from the latest checkpoint."""
+        self.starts()  # which refuses a later format
+        if not (self.archive.newest_first() or (self.config.is_file() and self.history.is_file())):
+            raise UsageError(
+                f"{self.path} is not a run directory: it needs a checkpoint, or a config.toml and a run.json"
+            )
+        if config_file.is_whole(self.config):
+            return config_file.read(self.config)
+        if not (latest := self.archive.latest()):
+            raise UsageError(f"{self.config} is cut short, and there is no checkpoint to take the rest from")
+        return plain_settings(latest[1].config) | config_file.read_what_is_left(self.config)
+
+    def has_trained_on(self, config: Config) -> bool:
+        """Whether the run has taken steps, in an env with these very settings."""
+        for path in self.archive.newest_first():
+            with contextlib.suppress(DamagedCheckpoint):  # the learner reports it
+                saved = Checkpoint.load(path)
+                return saved.counters.steps > 0 and saved.config.scored_on() == config.scored_on()
+        return False
+
+    def damage(self) -> dict[Path, str]:
+        """The files that a resume has to replace, each with a warning."""
+        found = {}
+        if not config_file.is_whole(self.config):
+            found[self.config] = "is missing or cut short; the checkpoint's settings fill in for it"
+        if not self.starts():
+            found[self.history] = "is missing or damaged; the record of earlier starts is lost"
+        if self._key.exists() and self._key.stat().st_size != KEY_BYTES:
+            found[self._key] = "is damaged; hosts need the new token"
+        return {path: f"{path} {what}" for path, what in found.items()}
 
     def starts(self) -> list[dict[str, Any]]:
-        if not self.history.exists():
-            return []
+        """Empty if run.json is missing or damaged, since a run can go on without it."""
         try:
             history = json.loads(self.history.read_bytes())
-        except ValueError as error:
-            raise UsageError(f"{self.history} is damaged: {error}") from error
-        if history.get("format") != FORMAT:
-            raise UsageError(
-                f"{self.path} has run format {history.get('format')}, but this a3c reads {FORMAT}"
-            )
-        return list(history["starts"])
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return []
+        if not isinstance(history, dict):
+            return []
+        if (found := history.get("format", FORMAT)) != FORMAT:
+            raise UsageError(f"{self.path} has run format {found}, but this a3c reads {FORMAT}")
+        return list(history.get("starts", []))
 
     def record_start(self, config: Config, steps: int) -> None:
         start = {
@@ -120,36 +168,64 @@ class RunDirectory:
             "versions": {"a3c": a3c.__version__, "python": platform.python_version(), **_versions()},
         }
         history = {"format": FORMAT, "starts": [*self.starts(), start]}
+        for path in filter(Path.exists, self.damage()):
+            path.replace(path.with_name(f"{path.name}.damaged"))
         write_atomically(self.history, json.dumps(history, indent=1).encode())
         write_atomically(self.config, config_file.render(config).encode())
 
     def secret(self) -> bytes:
         """The learner's key. It stays the same across resumes, so the token does too."""
-        return self._key.read_bytes() if self._key.exists() else secrets.token_bytes(KEY_BYTES)
+        stored = self._key.read_bytes() if self._key.exists() else b""
+        return stored if len(stored) == KEY_BYTES else secrets.token_bytes(KEY_BYTES)
 
     def record_address(self, address: str, secret: bytes) -> None:
         write_atomically(self._key, secret, mode=0o600)
         write_atomically(self.token, f"{Token.of(secret).text()}\n".encode(), mode=0o600)
         write_atomically(self.address, f"{address}\n".encode(), mode=0o600)
 
-    def last_port(self) -> int:
-        return int(self.address.read_text().rpartition(":")[2]) if self.address.exists() else 0
+    def read_address(self) -> str | None:
+        """Where the learner last listened, unless it never has or the file is damaged."""
+        try:
+            return parsers.address(self.address.read_text())
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return None
 
-    def read_metrics(self) -> list[dict[str, Any]]:
+    def last_port(self) -> int:
+        address = self.read_address()
+        return int(address.rpartition(":")[2]) if address else 0
+
+    def read_metrics(self) -> Iterator[dict[str, Any]]:
+        """One line at a time, since a long run has millions."""
         if not self.metrics.exists():
-            return []
-        lines = []
-        for line in self.metrics.read_bytes().splitlines():
-            with contextlib.suppress(ValueError):  # a kill or a full disk can tear a line
-                lines.append(json.loads(line))
-        return lines
+            return
+        with self.metrics.open("rb") as file:
+            for line in file:
+                try:
+                    metrics = json.loads(line)
+                except ValueError:  # a kill or a full disk can tear a line
+                    continue
+                if isinstance(metrics, dict) and "steps" in metrics:
+                    yield metrics
 
     def read_status(self) -> dict[str, Any]:
         try:
             status: dict[str, Any] = json.loads(self.status.read_bytes())
         except (OSError, ValueError) as error:
             raise UsageError(f"{self.path} has no readable status.json: no run has started there") from error
-        return status | {"state": "died"} if status["state"] == "running" and not self.is_live else status
+        if status["state"] != "running":
+            return status
+        if not self.is_live:
+            return status | {"state": "died"}
+        silence = time.time() - status["time"]
+        return status | {"silent_seconds": silence} if silence > STALE_SECONDS else status
+
+    def _remove(self) -> None:
+        checkpoints = self.archive.folder  # taken first, since `path` changes once the lock is gone
+        self.replay.unlink(missing_ok=True)
+        self._lock.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            checkpoints.rmdir()
+            checkpoints.parent.rmdir()
 
 
 def find_checkpoint(path: Path | str) -> tuple[Path, Checkpoint]:
@@ -159,7 +235,7 @@ def find_checkpoint(path: Path | str) -> tuple[Path, Checkpoint]:
         return path, Checkpoint.load(path)
     if not path.is_dir():
         raise UsageError(f"{path} does not exist")
-    archive = CheckpointArchive(path)
+    archive = CheckpointArchive(RunFolder(path))
     if found := archive.best_if_readable() or archive.latest():
         return found
     raise UsageError(f"{path} holds no checkpoint")

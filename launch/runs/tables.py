@@ -29,6 +29,8 @@ def live_view() -> Iterator[Callable[[Status], None]]:
 
 def status_text(status: Status) -> str:
     state = f"state: {status['state']}"
+    if "silent_seconds" in status:
+        state += f", but silent for {duration(status['silent_seconds'])}"
     if status.get("address") and status["state"] == "running":
         state += f", listening on {status['address']}"
     if not status["metrics"]:

@@ -15,8 +15,8 @@ from typing import Any
 
 from a3c.config.command_line import as_flags
 from a3c.config.settings import Config
-from a3c.errors import RunFailed, UsageError
-from a3c.launch.processes import process
+from a3c.errors import RunFailed, UsageError, escape_control_codes
+from a3c.launch.processes import fork_server, process
 from a3c.launch.processes.env_process import EnvProcess, new_vitals, stop_all
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import scratch_folder
@@ -39,7 +39,7 @@ class CheckResult:
 
 def check(config: Config, steps: int, given: list[str]) -> None:
     """`given` names the settings that the suggested command must repeat."""
-    process.warm_up(torch=False)
+    fork_server.warm_up(torch=False)
     with Interrupts() as interrupts, scratch_folder() as scratch:
         setup = EnvSetup(config, scratch)
         [alone] = _try_at_once(setup, 1, steps, interrupts.check)
@@ -50,7 +50,7 @@ def check(config: Config, steps: int, given: list[str]) -> None:
     if alone.findings:
         print(*_describe(alone.findings, [one.findings for one in pair if one.findings]), sep="\n")
     for problem in problems:
-        print(f"problem: {problem}")
+        print(escape_control_codes(f"problem: {problem}"))
     if alone.findings:
         shareable = all(one.findings for one in pair)
         words = [

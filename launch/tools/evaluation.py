@@ -91,11 +91,22 @@ class PeriodicEvaluator:
 
     def __init__(self, setup: EnvSetup, archive: CheckpointArchive) -> None:
         self._setup, self._archive = setup, archive
-        best = archive.best_if_readable()
-        self._best = best[1].counters.eval_return if best else None
+        self._best: float | None = None
         self._running: EvaluationJob | None = None
         self._waiting: Checkpoint | None = None
         self.unreported: dict[str, float] = {}
+
+    def start(self) -> None:
+        """Takes the score to beat from the run's best checkpoint, unless that was scored on another env."""
+        if not (found := self._archive.best_if_readable()):
+            return
+        _, best = found
+        if best.config.scored_on(in_evaluation=True) == self._setup.config.scored_on(in_evaluation=True):
+            self._best = best.counters.eval_return
+        else:
+            log.info(
+                "The best checkpoint was scored on another env; it is now %s", self._archive.retire_best()
+            )
 
     def offer(self, checkpoint: Checkpoint) -> None:
         self._waiting = checkpoint

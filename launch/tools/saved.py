@@ -7,7 +7,7 @@ from typing import Any
 
 from a3c.config import layers
 from a3c.errors import UsageError, import_extra
-from a3c.launch.processes import process
+from a3c.launch.processes import fork_server
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import scratch_folder
 from a3c.launch.runs.run_directory import find_checkpoint
@@ -40,7 +40,7 @@ def evaluate_saved(
         _check_video(spec.video, workers)
     with RunLog(quiet=True), Interrupts() as interrupts, scratch_folder() as scratch:
         path, checkpoint = open_saved(source, own, needs=("env", "wrappers", "model"))
-        process.warm_up(torch=checkpoint.config.asks_for_torch or checkpoint.spaces.has_images)
+        fork_server.warm_up(torch=checkpoint.config.asks_for_torch or checkpoint.spaces.has_images)
         setup = EnvSetup(checkpoint.config, scratch, pickled_factory)
         results = EvaluationJob(checkpoint, setup, spec, workers).wait(interrupts.check)
     return results | {

@@ -2,20 +2,16 @@
 
 import contextlib
 import dataclasses
-import logging
-import signal
-from typing import Any
 
 import zmq
 
 from a3c.config.lookup import find_algorithm
-from a3c.errors import RunFailed, UsageError
-from a3c.launch.processes.entry_points import learn
 from a3c.launch.processes.env_process import new_vitals, stop_all
 from a3c.launch.processes.interrupts import Interrupts
-from a3c.launch.processes.process import POLL_SECONDS, ChildProcess, LogEntry, until_ended, wait_for
+from a3c.launch.processes.process import POLL_SECONDS, wait_for
 from a3c.launch.processes.scratch import actor_endpoint
 from a3c.launch.processes.supervisor import Supervisor
+from a3c.launch.training.learner_process import LearnerProcess
 from a3c.launch.training.monitor import Monitor
 from a3c.launch.training.probe import EnvInfo, describe_env, probe
 from a3c.learner.startup import LearnerSpec, LocalActors, open_learner
@@ -24,16 +20,13 @@ from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.vitals import Phase
 from a3c.workers.worker import WorkerSpec, open_worker
 
-log = logging.getLogger(__name__)
-MAX_DEATHS_PER_CHECKPOINT = 5
-
 
 def run_in_processes(
     setup: EnvSetup, spec: LearnerSpec, seed_offset: int, monitor: Monitor, interrupts: Interrupts
 ) -> None:
-    supervisor = Supervisor()
+    supervisor = Supervisor(env_has_worked=monitor.env_has_worked)
     if setup.config.workers:
-        info = probe(setup, interrupts.check)
+        info = probe(setup, interrupts.check, env_has_worked=monitor.env_has_worked)
         spec, worker_spec = _connect_specs(setup, spec, info, actor_endpoint(setup.scratch), seed_offset)
     learner = LearnerProcess(spec, monitor)
     try:
@@ -96,55 +89,6 @@ def run_serially(
         except Exception:
             loop.save_before_failing()
             raise
-
-
-class LearnerProcess:
-    """Restarts a learner that dies. The new one takes the last checkpoint, and the workers carry on."""
-
-    def __init__(self, spec: LearnerSpec, monitor: Monitor) -> None:
-        self._spec, self._monitor = spec, monitor
-        self._deaths, self._newest_at_death = 0, ""
-        self._start()
-
-    def poll(self, *, restart: bool) -> None:
-        self._handle_events(self.child.receive(), restart=restart)
-
-    def stop(self) -> None:
-        """Returns once it has saved."""
-        self.child.signal(signal.SIGTERM)
-        for _, events in until_ended([self.child]):
-            self._handle_events(events, restart=False)
-
-    def _handle_events(self, events: list[Any], *, restart: bool) -> None:
-        for event in events:
-            if isinstance(event, LogEntry):
-                log.log(event.level, "%s", event.text, extra={"details": event.details})
-            else:
-                self._monitor.handle(event)
-        finished = self.child.returned or self._monitor.outcome not in (None, "stopped")
-        if self.child.exit_code is None or finished:
-            return
-        cause = self.child.cause_of_death()
-        if cause.kind in (UsageError, RunFailed):
-            raise cause.kind(cause.text)
-        newest = str(self._spec.archive.newest_first()[:1])
-        if newest != self._newest_at_death:  # it has saved since the last death, so it is getting somewhere
-            self._deaths, self._newest_at_death = 0, newest
-        self._deaths += 1
-        alone = self._spec.ranks == 1  # several ranks restart together, by whatever started them
-        if not (restart and alone and self._monitor.started) or self._deaths >= MAX_DEATHS_PER_CHECKPOINT:
-            raise RunFailed(f"the learner {cause}")
-        log.warning(
-            "the learner %s; restarting it from the last checkpoint",
-            cause.text,
-            extra={"details": cause.details},
-        )
-        self._start()
-
-    def _start(self) -> None:
-        self.child = ChildProcess(learn, dataclasses.replace(self._spec, port=self._monitor.port))
-        self._monitor.learner_pid = self.child.pid
-        self.child.release()
 
 
 def _connect_specs(

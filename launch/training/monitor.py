@@ -6,10 +6,11 @@ import platform
 import shlex
 import shutil
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
-from a3c.errors import RunFailed
+from a3c.errors import RunFailed, UsageError
 from a3c.launch.runs.figures import duration, figure
 from a3c.launch.runs.recorder import Recorder
 from a3c.launch.runs.run_directory import RunDirectory
@@ -23,6 +24,7 @@ from a3c.workers.envs.setup import EnvSetup
 
 log = logging.getLogger(__name__)
 Callback = Callable[[dict[str, Any]], object]
+STATUS_SECONDS = 2
 ENDINGS = {
     "steps": "finished its steps",
     "time": "reached its time limit",
@@ -44,8 +46,10 @@ class Monitor:
     ) -> None:
         self._config, self._directory, self._run_log = setup.config, directory, run_log
         self._show, self._callback = show, callback
+        self._first_path, self._has_moved = directory.path, False
         self._recorder, self._board = Recorder(directory), StatusBoard()
         self.evaluator = PeriodicEvaluator(setup, directory.archive)
+        self.env_has_worked = directory.has_trained_on(setup.config)
         self.secret, self.port = directory.secret(), directory.last_port()
         self.started = self.wants_stop = False
         self.outcome: events.Outcome | None = None
@@ -57,12 +61,18 @@ class Monitor:
         return dict(self._board.latest["metrics"])
 
     def handle(self, event: events.Event) -> None:
+        if not self._has_moved and self._directory.is_lost:
+            self._move_to_spare_directory()
         match event:
             case events.Started():
                 try:
                     self._start(event)
                 except OSError as error:
                     raise RunFailed(f"cannot write to {self._directory.path}: {error}") from error
+            case events.Alive():
+                # Reports may be rare, and a status that is never renewed would look like a hang.
+                if self.started and time.time() - self._board.latest["time"] > STATUS_SECONDS:
+                    self._recorder.set_status(self._board.note())
             case events.Report():
                 self._report(event._replace(metrics=event.metrics | self.evaluator.unreported))
             case events.Snapshot():
@@ -91,7 +101,10 @@ class Monitor:
         log.info(
             "The run %s at step %s, after %s, with a mean return of %s.", ending, f"{steps:,}", seconds, score
         )
-        log.info("Saved %s", self._directory.archive.newest_first()[0])
+        if not (saved := self._directory.archive.newest_first()):
+            log.warning("%s was deleted or moved after the last checkpoint was saved in it", self._first_path)
+            return
+        log.info("Saved %s", saved[0])
         commands = [f"eval {path}", f"plot {path} -o curve.png", f"export {path} -o policy.onnx"]
         if self.outcome == "stopped":
             commands.append(f"resume {path}")
@@ -108,16 +121,31 @@ class Monitor:
         self._recorder.rewind(started.steps or 0)
         if not self.started:
             directory.record_start(config, started.steps or 0)
-            self._run_log.write_to(directory.log)
+            self._run_log.write_to(lambda: directory.log)
             log.info(
                 "Training %s with %s, preset %s, seed %d, in %s",
                 *(config.env, config.algo, config.preset, config.seed, directory.path),
             )
+            self.evaluator.start()
         self._recorder.set_status(self._board.note(learner_pid=self.learner_pid))
         if config.listen and started.port and (started.port != self.port or not self.started):
             self.port = started.port
             self._announce(config.listen.rpartition(":")[0])
         self.started = True
+
+    def _move_to_spare_directory(self) -> None:
+        directory, self._has_moved = self._directory, True
+        try:
+            directory.lock()
+            directory.record_start(self._config, self.metrics.get("steps", 0))
+            if address := self._board.latest.get("address"):
+                directory.record_address(address, self.secret)
+        except (OSError, UsageError) as error:
+            log.warning("%s could not be set up: %s", directory.path, error)
+        log.warning(
+            "%s was deleted, moved or taken by another run; this one goes on in %s",
+            *(self._first_path, directory.path),
+        )
 
     def _announce(self, host: str) -> None:
         address = f"{platform.node() if host in ('*', '0.0.0.0', '[::]') else host}:{self.port}"

@@ -54,7 +54,7 @@ def plan_start(
         raise UsageError("--resume needs the --run-dir to look in")
     defaults, stored = defaults or {}, {}
     resumes = False
-    if resume and run_dir and (run_dir.expanduser() / "config.toml").exists():
+    if resume and run_dir and _has_settings(run_dir.expanduser()):
         resumes, stored = True, _stored_settings(run_dir)
     from_file = _read_file(file.expanduser(), stored, settings) if file else {}
     if resumes:
@@ -91,6 +91,10 @@ def _read_file(file: Path, stored: Mapping[str, Any], flags: Mapping[str, Any]) 
     except UsageError as error:
         raise UsageError(f"{file}: {error}") from error
     return settings
+
+
+def _has_settings(run_dir: Path) -> bool:
+    return (run_dir / "config.toml").exists() or any(run_dir.glob("checkpoints/step-*.safetensors"))
 
 
 def _stored_settings(run_dir: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Builds one env and the network before a run starts, to learn their sizes and to refuse bad input early."""
 
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,13 +10,13 @@ import numpy as np
 from a3c.data.spaces import Spaces
 from a3c.errors import RunFailed, UsageError
 from a3c.launch.processes.env_process import EnvProcess, new_vitals, stop_all
-from a3c.launch.processes.process import LauncherPipe, until_ended
+from a3c.launch.processes.process import POLL_SECONDS, LauncherPipe, until_ended
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.transport import protocol
 from a3c.transport.shared_memory import ModelSize
 from a3c.workers.envs.adapters import open_envs
 from a3c.workers.envs.setup import EnvSetup
-from a3c.workers.vitals import Vitals
+from a3c.workers.vitals import Vitals, back_off
 
 log = logging.getLogger(__name__)
 TRIES = 3
@@ -34,8 +35,8 @@ def describe_env(setup: EnvSetup, vitals: Vitals) -> EnvInfo:
     config = setup.config
     with open_envs(setup, 1, 0, np.random.default_rng(config.seed), vitals) as envs:
         spaces = envs.spaces
-    step_bytes = sum(array.nbytes for array in spaces.allocate(1).values()) + 4 * spaces.action_size + 16
-    if (size := (config.rollout + 1) * config.envs_per_worker * step_bytes) > protocol.MAX_PAYLOAD_BYTES // 2:
+    size = (config.rollout + 1) * config.envs_per_worker * spaces.step_bytes
+    if size > protocol.MAX_PAYLOAD_BYTES // 2:
         raise UsageError(
             f"a rollout would take {size >> 20} MB, over the limit of {protocol.MAX_PAYLOAD_BYTES >> 21} MB; "
             "lower --rollout or --envs-per-worker"
@@ -44,9 +45,12 @@ def describe_env(setup: EnvSetup, vitals: Vitals) -> EnvInfo:
     return EnvInfo(spaces, ModelSize.of(policy), str(policy.layout))
 
 
-def probe(setup: EnvSetup, check_stop: Callable[[], None]) -> EnvInfo:
+def probe(setup: EnvSetup, check_stop: Callable[[], None], *, env_has_worked: bool = False) -> EnvInfo:
     """`describe_env` in a process of its own, which is gone, simulators and all, before any worker starts."""
-    for tries_left in reversed(range(TRIES)):
+    patience = setup.config.patience if env_has_worked else 0.0
+    began, tries = time.monotonic(), 0
+    while True:
+        tries += 1
         child, events = EnvProcess(setup, new_vitals(), _send_description, setup), []
         try:
             child.release()
@@ -60,9 +64,16 @@ def probe(setup: EnvSetup, check_stop: Callable[[], None]) -> EnvInfo:
         cause = child.cause_of_death()
         if cause.kind is UsageError:
             raise UsageError(cause.text)
-        if tries_left:
-            log.warning("starting the env %s; trying again", cause.text)
-    raise RunFailed(f"starting the env {cause}")
+        limit = f" for --patience {patience:g} s" if patience else ""
+        if tries >= TRIES and time.monotonic() - began >= patience:
+            raise RunFailed(f"starting the env failed{limit}: it {cause}")
+        log.warning(
+            "starting the env %s; trying again%s", cause.text, limit, extra={"details": cause.details}
+        )
+        again_at = time.monotonic() + back_off(tries)
+        while time.monotonic() < again_at:
+            check_stop()
+            time.sleep(POLL_SECONDS)
 
 
 def _send_description(pipe: LauncherPipe, vitals: Vitals, setup: EnvSetup) -> None:

@@ -19,7 +19,7 @@ from a3c.config.common import TimeoutSettings
 from a3c.config.fields import settings_of
 from a3c.config.settings import Config
 from a3c.errors import RunFailed, UsageError, printable
-from a3c.launch.processes import process
+from a3c.launch.processes import fork_server
 from a3c.launch.processes.env_process import stop_all
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import actor_endpoint, scratch_folder
@@ -74,11 +74,13 @@ class LearnerAddress:
             if directory.read_status()["state"] == "finished" and not directory.is_live:
                 raise RunOver
         try:
-            return directory.address.read_text().strip(), Token.parse(directory.token.read_text())
+            if address := directory.read_address():
+                return address, Token.parse(directory.token.read_text())
         except PermissionError as error:
             raise UsageError(f"cannot read the token: {error}") from error
-        except OSError as error:
-            raise ConnectionLost(f"no learner has listened from {directory.path} yet") from error
+        except (OSError, ValueError) as error:  # the learner writes it anew when it starts
+            raise ConnectionLost(f"{directory.token} is missing or damaged") from error
+        raise ConnectionLost(f"no learner has listened from {directory.path} yet")
 
 
 @dataclass(frozen=True)
@@ -188,7 +190,9 @@ class RemoteHost:
         if self._prepared and _without_timeouts(config) != _without_timeouts(self._prepared.setup.config):
             log.info("The run's settings have changed, so the simulators start anew")
             self.close()
-            self._prepared, self._supervisor = None, Supervisor()
+            same_env = config.scored_on() == self._prepared.setup.config.scored_on()
+            self._supervisor = Supervisor(env_has_worked=same_env and self._supervisor.env_has_worked)
+            self._prepared = None
         if self._prepared is None:
             self._prepared = self._prepare(config)
         else:
@@ -197,9 +201,9 @@ class RemoteHost:
         return self._prepared
 
     def _prepare(self, config: Config) -> HostSetup:
-        process.warm_up(torch=config.asks_for_torch)
+        fork_server.warm_up(torch=config.asks_for_torch)
         setup = EnvSetup(config, self._scratch)
-        info = probe(setup, self._interrupts.check)
+        info = probe(setup, self._interrupts.check, env_has_worked=self._supervisor.env_has_worked)
         return HostSetup(setup, info, Relay(self._context, actor_endpoint(self._scratch), info.size))
 
     def _idle(self, seconds: float = 0.0) -> None:

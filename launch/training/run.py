@@ -45,7 +45,10 @@ def run_training(
             )
         for warning in plan.warnings:
             log.warning("%s", warning)
-        _check_replay(directory, config)
+        if plan.resumes:
+            for warning in directory.damage().values():
+                log.warning("%s", warning)
+        _check_replay(directory, config, resumes=plan.resumes)
         setup = EnvSetup(config, stack.enter_context(scratch_folder()), pickled_factory)
         initial = None
         if config.init_from and not directory.archive.newest_first():
@@ -91,11 +94,11 @@ def _supervise(
         monitor.conclude(failed=failed)
 
 
-def _check_replay(directory: RunDirectory, config: Config) -> None:
+def _check_replay(directory: RunDirectory, config: Config, *, resumes: bool) -> None:
     """Steps from another env would teach the wrong thing in silence."""
     if not directory.replay.exists():
         return
-    if not directory.config.exists():  # what is left of another run
+    if not resumes:  # what is left of another run
         directory.replay.unlink()
         return
     before, now = directory.read_settings(), plain_settings(config)

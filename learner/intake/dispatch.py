@@ -1,13 +1,17 @@
 """Checks each message that reaches the learner, and passes it to the part that it concerns."""
 
-from a3c.errors import ProtocolError
+import math
+
+from a3c.errors import ProtocolError, RunFailed, printable
 from a3c.learner.guard import DivergenceGuard
 from a3c.learner.intake.batchers import Batcher, PendingRollout
 from a3c.learner.intake.hosts import HostRegistry, settings_for_hosts
 from a3c.learner.intake.server import Peer, Server
-from a3c.learner.metrics import Metrics
+from a3c.learner.metrics import WINDOW, Metrics
 from a3c.learner.model import Model
 from a3c.transport import protocol
+
+MAX_REFUSED_IN_A_ROW = 20
 
 
 class Dispatcher:
@@ -54,10 +58,18 @@ class Dispatcher:
             delivery.rollout.check(model.spaces, config.rollout, state_size, hindsight=config.hindsight)
             if delivery.version > model.live.version.total:
                 raise ProtocolError(f"version {delivery.version} has not been published")
-        except ProtocolError:
+        except ProtocolError as error:
             self._batcher.drop(pending)
+            pending.record.refused_in_a_row += 1
+            self._raise_if_nothing_is_accepted(error)
             raise
+        pending.record.refused_in_a_row = 0
         self._batcher.put(pending)
+
+    def _raise_if_nothing_is_accepted(self, error: ProtocolError) -> None:
+        records = [record for host in self._registry.hosts for record in host.workers]
+        if all(record.refused_in_a_row >= MAX_REFUSED_IN_A_ROW for record in records):
+            raise RunFailed(f"every worker's rollouts keep being refused: {printable(str(error))}")
 
     def _take_progress(self, peer: Peer, progress: protocol.Progress) -> None:
         if not (host := self._registry.sender(peer, progress.lease, progress.worker)):
@@ -65,7 +77,9 @@ class Dispatcher:
         record = host.workers[progress.worker]
         record.drops += progress.dropped
         self._metrics.dropped += progress.dropped
-        self._metrics.add_episodes(progress.episodes, progress.episode_count)
+        # A report covers half a second, so with short episodes it would fill the whole window by itself.
+        share = math.ceil(WINDOW / len(host.workers))
+        self._metrics.add_episodes(progress.episodes[-share:], progress.episode_count)
         if not progress.updates:
             self._guard.dropped(progress.dropped)
             return

@@ -5,6 +5,7 @@ import secrets
 import time
 from dataclasses import dataclass, field
 
+from a3c.clock import AwakeClock
 from a3c.config import for_hosts
 from a3c.config.settings import Config
 from a3c.errors import ProtocolError, printable
@@ -21,6 +22,7 @@ class WorkerRecord:
 
     lag: float | None = None  # of its latest rollout or report
     drops: int = 0
+    refused_in_a_row: int = 0  # rollouts that did not fit the run
 
 
 @dataclass(eq=False)
@@ -33,7 +35,7 @@ class Host:
     host_id: int = 0
     lease: int = field(default_factory=lambda: 1 + secrets.randbits(62))
     health: list[protocol.Health] = field(default_factory=list)
-    heard_at: float = field(default_factory=time.monotonic)
+    heard_at: float = 0.0
     sent_version: int = -1
     sent_at: float = 0.0
     acknowledged: bool = True
@@ -47,6 +49,7 @@ class HostRegistry:
         self._server, self._model = server, model
         self.local = Host("local", [WorkerRecord() for _ in range(local_workers)])
         self._remote: dict[Peer, Host] = {}
+        self._clock = AwakeClock()
         server.name_of = self.name_of
 
     @property
@@ -62,7 +65,7 @@ class HostRegistry:
             return None
         if worker >= len(host.workers):
             raise ProtocolError(f"it has no worker {worker}")
-        host.heard_at = time.monotonic()
+        host.heard_at = self._clock.now()
         return host
 
     def name_of(self, peer: Peer) -> str:
@@ -81,7 +84,7 @@ class HostRegistry:
         self._remote = {own: host for own, host in self._remote.items() if host.host_id != join.host_id}
         if any(host.name == name for host in self.hosts):
             name = f"{name}-{join.host_id % 10_000:04d}"
-        self._remote[peer] = host = Host(name, records, peer, join.host_id)
+        self._remote[peer] = host = Host(name, records, peer, join.host_id, heard_at=self._clock.now())
         self._send_weights(host, peer)
         log.info("%s joined with %d workers", name, join.workers)
 
@@ -109,7 +112,7 @@ class HostRegistry:
                 self._send_weights(host, peer)
 
     def check_links(self, timeout: float) -> None:
-        now = time.monotonic()
+        now = self._clock.now()
         for peer, host in list(self._remote.items()):
             if now - host.heard_at > timeout:
                 log.warning("%s is lost: silence for %g s", host.name, timeout)
@@ -146,7 +149,7 @@ class HostRegistry:
 
     def _send_weights(self, host: Host, peer: Peer) -> None:
         weights = self.weights_for(host)
-        host.sent_version, host.sent_at, host.acknowledged = weights.version, time.monotonic(), False
+        host.sent_version, host.sent_at, host.acknowledged = weights.version, self._clock.now(), False
         self._server.send(peer, weights)
 
 

@@ -8,6 +8,7 @@ import safetensors.numpy
 import a3c
 from a3c.storage.archive import CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint, Counters, DamagedCheckpoint
+from a3c.storage.run_folder import RunFolder
 from support.parts import collect
 
 
@@ -42,7 +43,7 @@ def test_a_newer_format_is_refused_and_not_taken_for_damage():
 
 
 def test_old_checkpoints_are_pruned(checkpoint):
-    archive = CheckpointArchive(Path())
+    archive = CheckpointArchive(RunFolder(Path()))
     archive.folder.mkdir()
     for steps in (9, 10, 200, 3000, 40000):
         archive.add(dataclasses.replace(checkpoint, counters=Counters(steps=steps)))

@@ -85,9 +85,14 @@ def test_the_best_checkpoint_holds_the_very_weights_that_were_scored_even_after_
         best.steps,
         best.eval_return,
     )
-    a3c.resume("run", steps=17_000, eval_env_args={"max_episode_steps": 2})
-    assert metrics()[-1]["eval_return"] == 2
-    assert Checkpoint.load(Path("run/checkpoints/best.safetensors")).counters == best
+    unbeatable = Checkpoint.load(path := Path("run/checkpoints/best.safetensors"))
+    unbeatable.counters.eval_return = 301
+    unbeatable.save(path)
+    a3c.resume("run", steps=17_000)
+    assert metrics()[-1]["eval_steps"] >= 17_000 and Checkpoint.load(path).counters == unbeatable.counters
+    a3c.resume("run", steps=22_000, eval_env_args={"max_episode_steps": 2})
+    assert metrics()[-1]["eval_return"] == Checkpoint.load(path).counters.eval_return == 2
+    assert Checkpoint.load(path.with_stem("best-1")).counters == unbeatable.counters
 
 
 def test_a_run_can_start_from_another_runs_weights():

@@ -186,6 +186,20 @@ def test_a_host_made_from_the_page_takes_part_in_a_run_with_rollouts_of_any_leng
     assert [last[name] for name in ("steps", "updates", "return_mean", "bad_messages")] == [24, 4, 7.5, 0]
 
 
+def test_a_run_that_accepts_nothing_fails_with_the_reason(start):
+    learner = start(*LEARNER.split(), "--rollout", 4)
+    with connected() as socket:
+        lease = ask(socket, "Join", "Weights", digest=ask(socket, "Hello", "Settings")["digest"])["lease"]
+        for sequence, steps in enumerate([5] * 19 + [4] + [5] * 19):
+            ask(socket, "Delivery", "Credit", lease=lease, sequence=sequence, rollout=rollout(steps))
+        assert ask(socket, "Heartbeat", "Echo", lease=lease)
+        socket.send_multipart(
+            write("Delivery", EXAMPLES["Delivery"] | {"lease": lease, "rollout": rollout(5)})
+        )
+        assert learner.wait() == 1
+    assert re.search("rollouts keep being refused: .* have up to 4 steps", learner.output)
+
+
 @pytest.mark.parametrize("workers", [0, 1])
 def test_a_host_of_the_first_protocol_is_told_in_its_own_version_to_upgrade(start, workers):
     learner = start(*LEARNER.split(), "--workers", workers, "--steps", "1G")

@@ -72,6 +72,7 @@ def test_an_env_that_stops_working_ends_the_run_after_a_save(start):
     goes_on()
     Path("always-raise").touch()
     assert command.wait() == 1 and checkpoints() and status()["state"] == "failed"
+    assert "the env keeps failing after --patience 1 s" in command.output
 
 
 @pytest.mark.parametrize("algo", ["a3c", "impala"])

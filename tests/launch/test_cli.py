@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import sys
 import tomllib
@@ -39,6 +40,7 @@ TRAIN = "train --env CartPole-v1"
         (f"{TRAIN} --network cnn", "needs an image"),
         (f"{TRAIN} --listen nowhere", "HOST:PORT"),
         (f"{TRAIN} --rollout 60k --envs-per-worker 4000", "over the limit"),
+        ("train --env support.faulty:Wide --hidden 2 --batch 4M --steps 1G --workers 1", "needs 3,200.2 GB"),
         (f"{TRAIN} --resume", "--run-dir"),
         ("train --env support.faulty:OldReset", "old gym API"),
         ("train --env support.faulty:OldStep --workers 1", "old gym API"),
@@ -76,6 +78,20 @@ def test_help_is_short(command, capsys, monkeypatch):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])
     assert 5 < len(capsys.readouterr().out.splitlines()) < 75
+
+
+@pytest.mark.parametrize(("algo", "lr", "rollout"), [("ppo", 0.0005, 32), ("sac", 0.004, 8)])
+def test_help_all_gives_every_default(algo, lr, rollout, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "300")
+    with pytest.raises(SystemExit, match="0"):
+        main(["train", "--algo", algo, "--help-all"])
+    settings = (
+        capsys.readouterr().out.partition("The environment to train on")[2].partition("Defaults are")[0]
+    )
+    entries = [" ".join(entry.split()) for entry in re.findall(r"^  --.*(?:\n {3,}.*)?", settings, re.M)]
+    assert len(entries) > 70 and f"--lr X learning rate ({lr})" in entries
+    assert f"--rollout N steps per env in a rollout ({rollout})" in entries
+    assert [entry for entry in entries if not re.search(r"\)$|default|unset", entry)] == []
 
 
 def test_version(capsys):

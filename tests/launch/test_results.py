@@ -136,6 +136,21 @@ def test_a_video_shows_the_episode(env, name, shape, capsys):
     assert len(frames) == length and frames[0].shape[:2] == shape and frames[0].std() > 1
 
 
+def test_a3cs_recent_episodes_come_from_all_of_its_actors():
+    a3c.train("support.faulty:PaysItsIndex", algo="a3c", workers=2, serial=True, steps=4000, run_dir="run")
+    assert metrics()[-1]["return_mean"] == 0.5
+
+
+@pytest.mark.parametrize(("name", "rate"), [("film.mp4", 4), ("film.gif", 4), ("film.gif", 100)])
+def test_a_video_lasts_as_long_as_the_envs_frame_rate_says(name, rate, capsys):
+    a3c.train(tasks.Flicker, env_args={"rate": rate}, steps=100, run_dir="run", serial=True)
+    [length] = evaluated(capsys, "--video", name)["lengths"]
+    with imageio.get_reader(name) as reader:
+        first = reader.get_meta_data(0)
+        seconds = first["duration"] if name.endswith("mp4") else len(reader) * first["duration"] / 1000
+    assert seconds == pytest.approx(length / rate) and (name.endswith("mp4") or first["duration"] >= 20)
+
+
 @pytest.mark.parametrize(
     ("task", "settings"),
     [

@@ -93,7 +93,7 @@ def test_lagging_samples_are_weighted_once_by_their_capped_ratio():
 
 
 @pytest.mark.parametrize(("algo", "low", "high"), [("trpo", 0.001, 0.01), ("acktr", 0.001, 0.03)])
-def test_a_natural_step_improves_the_surrogate_within_its_radius_and_the_critic_learns(algo, low, high):
+def test_a_natural_step_improves_with_trpo_within_the_target_kl_and_acktr_within_three_times(algo, low, high):
     config, policy, rollout, rule = prepared(algo, target_kl=0.01, entropy=0)
     seen = evaluate_rollout(policy, rollout, config)
     targets, advantages, _ = off_policy_estimates(seen, config)

@@ -15,6 +15,8 @@ ROOT = Path(__file__).parents[2]
 RELEASED = json.loads((ROOT / "tests/stored/interface-0.1.0.json").read_text())
 # Given once, such a flag means what it did.
 REPEATABLE_SINCE = {"plot": {"--metric": "_AppendAction None None False"}}
+# At 30 s, a licence server's restart ended the run. A stored run keeps the value that it began with.
+CORRECTED_DEFAULTS = {"patience": "3600.0"}
 VARIADIC = ("VAR_POSITIONAL", "VAR_KEYWORD")
 MAKE_TARGETS = "install run-a3c run-impala run-ppo run-pong run-learner attach test test-system lint bench"
 
@@ -23,6 +25,7 @@ def assert_takes_the_same_calls(now, released):
     def positional(parameters):
         return [parameter for parameter in parameters if parameter[1].startswith("POSITIONAL")]
 
+    released = [[name, kind, CORRECTED_DEFAULTS.get(name, default)] for name, kind, default in released]
     assert positional(now)[: len(positional(released))] == positional(released)
     assert [parameter for parameter in released if parameter not in now] == []
     added = [parameter for parameter in now if parameter not in released]

@@ -83,6 +83,35 @@ class Licensed(Fragile):
         record("no-licence")
 
 
+class Daemonising(Fragile):
+    """Starts a daemon that has neither its parent, its session nor its environment, and fills its folder."""
+
+    def __init__(self, context):
+        super().__init__(pause=0.001)
+        (context.scratch / "mesh").touch()
+        script = f'sleep 600 & echo "$! {context.index} $0" >> daemons'
+        command = ["/bin/sh", "-c", script, context.scratch]
+        subprocess.run(command, env={}, start_new_session=True, close_fds=False, check=True)
+
+
+class NeedsAServer(Fragile):
+    """Can neither start nor step while the file `always-raise` exists."""
+
+    def __init__(self, pause=0.001):
+        if Path("always-raise").exists():
+            record("turned-away")
+            raise RuntimeError("no licence server")
+        super().__init__(pause)
+
+
+class PaysItsIndex(Task):
+    def __init__(self, context):
+        self.index = context.index
+
+    def reward(self, action):
+        return self.index
+
+
 class Poisoned(Counter):
     """Gives one kind of nonsense, or raises, at every `every`-th step."""
 
@@ -169,3 +198,23 @@ class CrashesEarly(Counter):
         if self.calls == 20:
             ctypes.string_at(0)
         return super().step(action)
+
+
+class Colourful(Counter):
+    """Has escape codes in its info, and in an exception whose repr keeps them."""
+
+    class Error(Exception):
+        __repr__ = Exception.__str__
+
+    def step(self, action):
+        *result, _ = super().step(action)
+        if self.calls == 100:
+            raise self.Error("\x1b[31mdiverged\r\x1b[2K")
+        return *result, {"\x1b[2Jheat\r": 1.0}
+
+
+class Wide(Task):
+    observation_space = spaces.Box(-1, 1, (100_000,))
+
+    def observe(self):
+        return np.zeros(100_000, np.float32)

@@ -1,15 +1,27 @@
 """Rules that misbehave."""
 
+import os
 import time
+from pathlib import Path
 
 import numpy as np
 
 from a3c.learner.rules.impala import Impala
+from support.faulty import triggered
 
 
 class Slow(Impala):
     def update(self, batch, lr):
         time.sleep(0.1)
+        return super().update(batch, lr)
+
+
+class Hangs(Slow):
+    """Once, when the file `hang-update` appears. Being slow, it runs in the learner's second thread."""
+
+    def update(self, batch, lr):
+        if triggered("hang-update"):
+            time.sleep(3600)
         return super().update(batch, lr)
 
 
@@ -30,3 +42,19 @@ class Boastful(Impala):
 class AlwaysNan(Impala):
     def update(self, batch, lr):
         return np.full(self.policy.layout.size, np.nan), {}
+
+
+class OnASlowDisk(Impala):
+    """In the learner's process, a flush to the disk lasts for as long as the file `slow-disk` exists."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        flush = os.fsync
+
+        def slow_flush(descriptor):
+            while Path("slow-disk").exists():
+                Path("saving").touch()
+                time.sleep(0.05)
+            flush(descriptor)
+
+        os.fsync = slow_flush

@@ -57,6 +57,16 @@ class Recall(Task):
         return super().reward(action) * (self.t == self.length)
 
 
+class Flicker(Task):
+    length = 12
+
+    def __init__(self, rate, render_mode=None):
+        self.metadata, self.render_mode = {"render_fps": rate}, render_mode
+
+    def render(self):
+        return np.full((16, 16, 3), 20 * self.t, np.uint8)
+
+
 class Masked(Task):
     """The highest legal action pays. The network is not told which that is; an illegal one raises."""
 

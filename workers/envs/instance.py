@@ -4,7 +4,6 @@ import contextlib
 import logging
 import os
 import random
-import signal
 import socket
 import sys
 import tempfile
@@ -33,7 +32,7 @@ class EnvInstance:
         self._held = contextlib.ExitStack()
         self._others = linux.descendants(os.getpid())
         self._was_reset = False
-        with contextlib.ExitStack() as on_error:
+        with linux.mark_raised_by(1 + index) as self._mark, contextlib.ExitStack() as on_error:
             on_error.push(self._held)
             self.env: Any = make_env(
                 setup.config,
@@ -49,7 +48,8 @@ class EnvInstance:
             result = self.env.reset(seed=seed)
         else:  # many simulators start their processes with the first reset
             before = linux.descendants(os.getpid())
-            result, self._was_reset = self.env.reset(seed=seed), True
+            with linux.mark_raised_by(1 + self._index):
+                result, self._was_reset = self.env.reset(seed=seed), True
             self._children |= linux.descendants(os.getpid()) - before
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise UsageError("reset() must return (observation, info); this env follows the old gym API")
@@ -80,16 +80,16 @@ class EnvInstance:
         # A recorded id may have passed to a stranger since: take only what is still in our tree or group.
         own = (own & current) | linux.running(own | self._children, os.getpgrp())
         own = own.union(*map(linux.descendants, own))
+        if self._mark:
+            own |= linux.marked(self._mark)
         self.close()
         while own := linux.running(own):
-            for pid in own:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+            linux.kill_all(own)
             time.sleep(0.01)
 
     def _context(self) -> EnvContext:
         folder = tempfile.TemporaryDirectory(
-            prefix="env-", dir=self._setup.scratch, ignore_cleanup_errors=True
+            prefix=scratch_prefix(os.getpid()), dir=self._setup.scratch, ignore_cleanup_errors=True
         )
         scratch = Path(self._held.enter_context(folder))
         return EnvContext(self._free_port(), scratch, self._seed, self._index, self._setup.role)
@@ -103,6 +103,11 @@ class EnvInstance:
                 self._held.push(stack.pop_all())
                 return port
         raise OSError(f"no free port between {PORTS.start} and {PORTS.stop}")
+
+
+def scratch_prefix(pid: int) -> str:
+    """It names the process, so that the folders of one that has crashed can be found."""
+    return f"env-{pid}-"
 
 
 def seed_globals(rng: np.random.Generator) -> None:

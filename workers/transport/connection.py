@@ -1,12 +1,12 @@
 """One encrypted connection from a host to a learner. It is never reused: after any trouble, dial again."""
 
 import socket
-import time
 from collections.abc import Callable, Iterator
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
+from a3c.clock import AwakeClock
 from a3c.errors import ProtocolError, UsageError
 from a3c.transport import protocol
 from a3c.transport.tokens import Token, public_key
@@ -45,7 +45,8 @@ class LearnerConnection:
         self.socket.maxmsgsize = protocol.MAX_FRAME_BYTES
         self._monitor = self.socket.get_monitor_socket(HANDSHAKE_FAILED | zmq.EVENT_DISCONNECTED)
         self.socket.connect(endpoint)
-        self._heard_at = time.monotonic()
+        self._clock = AwakeClock()
+        self._heard_at = self._clock.now()
 
     def send(self, message: protocol.Upward) -> None:
         self.forward(protocol.encode(message))
@@ -60,7 +61,7 @@ class LearnerConnection:
         """What has arrived. Raises `ConnectionLost` once nothing more can."""
         event = recv_monitor_message(self._monitor)["event"] if self._monitor.poll(0) else 0
         while self.socket.poll(0):
-            frames, self._heard_at = self.socket.recv_multipart(), time.monotonic()
+            frames, self._heard_at = self.socket.recv_multipart(), self._clock.now()
             try:
                 yield protocol.decode(frames)
             except protocol.VersionMismatch as error:
@@ -73,12 +74,12 @@ class LearnerConnection:
             raise HandshakeFailed("the token is wrong, or is another run's")
         if event:
             raise ConnectionLost("the connection closed")
-        if time.monotonic() - self._heard_at > self.timeout:
+        if self._clock.now() - self._heard_at > self.timeout:
             raise ConnectionLost(f"silence for {self.timeout:g} s")
 
     def request(self, message: protocol.Upward, idle: Callable[[], None]) -> protocol.Message:
         self.send(message)
-        self._heard_at = time.monotonic()
+        self._heard_at = self._clock.now()
         while (reply := next(self.receive(), None)) is None:
             idle()
             self.socket.poll(100)

@@ -1,0 +1,1 @@
+"""What leaves the learner: weights for the actors, checkpoints, and signs of life."""
