@@ -1,8 +1,8 @@
 """SBX's SAC on 8 envs: peer_sbx.py {race,final} ENV_ID SEED STEPS EPISODES.
 
-`race` has SBX's own sizes, and keeps a policy every few steps. `final` has the widths, the minibatch and the
-updates per step of a3c's SAC, so that their times compare, and keeps the last. Once training is over, it
-prints a line of JSON for each policy: when it was made, from how many steps, and its greedy return.
+`race` has SBX's own sizes, and keeps a policy every few steps. `final` has the widths and the minibatch of
+a3c's SAC, makes 0.5 updates a step, and keeps the last. Once training is over, it prints a line of JSON for
+each policy: when it was made, from how many steps, and its greedy return.
 """
 
 import json
