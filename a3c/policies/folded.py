@@ -5,6 +5,8 @@ tight loop, and the simulator stands idle meanwhile. So the biases and the norma
 the weight matrices, once per rollout.
 """
 
+import functools
+
 import numpy as np
 
 from a3c.arrays import Array, Arrays
@@ -34,15 +36,17 @@ class FoldedPolicy(ActingPolicy):
         self._first, *self._others = (matrix.astype(leaf.dtype) for matrix in policy.network.folded_policy())
         self._inputs = np.ones(leaf.size + 1, leaf.dtype)  # the last 1 stays, and picks up the biases
         self._centred = self._inputs[:-1].reshape(1, *leaf.shape)
-        self._mean, self._high = np.zeros_like(self._centred), np.full_like(self._centred, np.inf)
         [transform] = policy.normalizer.transforms[leaf.name]
         if isinstance(transform, Standardize):
             self._first[:-1] *= transform.scale[:, None]
-            self._mean.flat[:] = transform.mean
-            self._high.flat[:] = OBSERVATION_CLIP / transform.scale
+            self._mean = transform.mean.reshape(self._centred.shape)
+            self._high = OBSERVATION_CLIP / transform.scale.reshape(self._centred.shape)
+        else:
+            self._mean, self._high = np.zeros_like(self._centred), np.full_like(self._centred, np.inf)
         self._low = -self._high
         self._one_categorical = isinstance(policy.head, StochasticHead) and spaces.plain_discrete
         self._noise: list[Array] = []
+        self._actions = _actions_by_choice(sum(spaces.choices))
         self._steps = steps
 
     def step(self, observations: Arrays, state: Array | None, rng: Noise | None) -> Step:
@@ -58,5 +62,11 @@ class FoldedPolicy(ActingPolicy):
             return Step(self._head.distribution(outputs, None).choose(rng), outputs, state)
         # What `Categorical.sample` does, without building one.
         if not self._noise:
-            self._noise = list(rng.gumbel(size=(self._steps, len(units)))[::-1, None])
-        return Step((outputs + self._noise.pop()).argmax(keepdims=True), outputs, state)
+            self._noise = list(rng.gumbel(size=(self._steps, len(units)))[::-1])
+        return Step(self._actions[(units + self._noise.pop()).argmax()], outputs, state)
+
+
+@functools.cache
+def _actions_by_choice(choices: int) -> list[Array]:
+    """Picking a step's actions from these costs less than making an array."""
+    return list(np.arange(choices).reshape(-1, 1, 1))

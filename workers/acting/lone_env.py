@@ -35,5 +35,5 @@ class LoneEnvCollector(Collector):
         self.vitals.move(inference_seconds, Phase.SIMULATOR, Phase.INFERENCE)
         actions, outputs, _ = zip(*steps, strict=True)
         rewards, endings = zip(*results, strict=True)
-        rollout.actions[:], rollout.rewards[:, 0] = actions, rewards
-        return np.array(outputs, np.float32)[:, 0], list(endings)
+        rollout.actions[:, 0], rollout.rewards[:, 0] = np.concatenate(actions), rewards
+        return np.concatenate(outputs, dtype=np.float32), list(endings)

@@ -17,6 +17,7 @@ class EpisodeScores:
 
     def __init__(self, count: int, vitals: Vitals) -> None:
         self._totals = np.zeros(count)  # NaN for an episode that was lost
+        self._cells = self._totals.data.cast("B").cast("d")  # quicker to reach one at a time
         self._clock = 0
         self._began = [0] * count
         self._lives = [-math.inf] * count
@@ -29,7 +30,7 @@ class EpisodeScores:
 
     def add_alone(self, reward: float) -> None:
         """`add` for a lone env, without the cost of making an array."""
-        self._totals[0] += reward
+        self._cells[0] += reward
         self._clock += 1
 
     def begin(self, env: int, lives: float = -math.inf) -> None:
