@@ -18,7 +18,7 @@ class ReplaySettings:
     warm_up: int = setting(500, "random steps before the first update", low=1)
     minibatch: int = setting(128, "steps per update", low=1, high=2**16)
     n_step: int | None = setting(
-        None, "rewards in a target; unset, 2 if episodes terminate, else 1", low=1, high=100
+        None, "rewards in a target; unset, 1 to 4 by algorithm and env", low=1, high=100
     )
     tau: float = setting(0.04, "how far the targets move each time", positive=True, high=1)
     weight_decay: float = setting(0.01, "as in AdamW", low=0, high=1)

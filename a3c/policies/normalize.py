@@ -80,6 +80,10 @@ class Normalizer:
 
     def measure(self, rollout: Rollout) -> Array:
         """Moments of a rollout's valid steps, to merge into the statistics."""
+        return moments_of(self.samples(rollout))
+
+    def samples(self, rollout: Rollout) -> Array:
+        """A row for each valid step, with the columns of the statistics."""
         valid, columns = rollout.valid.ravel(), []
         for name in self._standardized:
             batch = rollout.observations[name][:-1]
@@ -87,7 +91,7 @@ class Normalizer:
                 batch = transform(batch)
             columns.append(batch.reshape(len(valid), -1))
         samples = np.hstack([*columns, rollout.running_returns.reshape(-1, 1)])
-        return moments_of(samples if valid.all() else samples[valid])
+        return samples if valid.all() else samples[valid]
 
     def inputs(self, observations: Arrays) -> Arrays:
         """Float32 `[N, width]` for vectors and one-hot discrete values. Images keep their axes."""

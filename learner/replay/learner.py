@@ -21,6 +21,7 @@ from a3c.learner.interface import Job, Learner, LearnerState, Update
 from a3c.learner.replay.file import ReplayFile, row_type
 from a3c.learner.replay.hindsight import HindsightStore
 from a3c.learner.replay.pace import Pace
+from a3c.learner.replay.sparse_columns import SparseColumns
 from a3c.learner.replay.store import ReplayStore, Transitions
 from a3c.learning.losses import Stats
 from a3c.learning.optim import Optimizer
@@ -70,6 +71,7 @@ class ReplayLearner(Learner):
         self._draws = np.random.default_rng([config.seed or 0, 3])  # `rng` is for the job's thread
         self._pace = Pace(*self._band())
         self._is_trained, self._largest_return = False, 0.0
+        self._sparse_columns = SparseColumns(policy.normalizer)
         self._new_moments: Array | None = None
         self._steps_added = self._updates_begun = 0
         self._marks = deque([(0, 0)], RATIO_REPORTS)
@@ -77,6 +79,13 @@ class ReplayLearner(Learner):
     @abstractmethod
     def learn(self, batch: Batch, lr: float) -> Stats:
         """An update per `minibatch` rows, each counted in `updates`. They change `self.policy` in place."""
+
+    def usual_window(self) -> int:
+        """A second reward brings the news of a fall back sooner, but mixes in an older policy's action.
+
+        Where nothing ends an episode that only does harm, and a third can trap a policy in a poor habit.
+        """
+        return 2 if self.has_terminated else 1
 
     def step(self, network: Parameters, optimizer: Optimizer, gradient: Array, lr: float) -> None:
         """With decoupled weight decay, as in AdamW."""
@@ -110,7 +119,7 @@ class ReplayLearner(Learner):
         for returns in (batch.running_returns[batch.valid], *rewards):
             self._largest_return = max(self._largest_return, float(np.abs(returns).max(initial=0)))
         for rollout in self._store.for_statistics(batch):
-            moments = self.policy.normalizer.measure(rollout)
+            moments = self._sparse_columns.measure(rollout)
             self._new_moments = moments if self._new_moments is None else merge(self._new_moments, moments)
 
     def ready(self) -> bool:
@@ -183,16 +192,6 @@ class ReplayLearner(Learner):
         # A small replay could never hold the whole warm-up, as some rows hold only an observation.
         return self._store.held < max(1, min(self.settings.warm_up, self._capacity // 4))
 
-    @property
-    def _window_length(self) -> int:
-        """A second reward brings the news of a fall back sooner, but mixes in an older policy's action.
-
-        Where nothing ends an episode that only does harm, and a third can trap a policy in a poor habit.
-        """
-        if self.settings.n_step:
-            return self.settings.n_step
-        return 2 if self.has_terminated else 1
-
     def _band(self) -> tuple[float, float]:
         settings = self.settings
         if settings.replay_ratio:
@@ -220,7 +219,7 @@ class ReplayLearner(Learner):
             minibatches * settings.minibatch,
             self._draws,
             gamma=config.gamma,
-            length=self._window_length,
+            length=settings.n_step or self.usual_window(),
             clip=config.clip_rewards,
         )
 

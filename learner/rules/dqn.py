@@ -8,6 +8,7 @@ import numpy as np
 from a3c.algorithms.dqn import DQNSettings
 from a3c.arrays import Array
 from a3c.config.settings import Config
+from a3c.learner.interface import LearnerState
 from a3c.learner.replay.learner import Batch, ReplayLearner
 from a3c.learning.losses import Stats
 from a3c.learning.optim import Optimizer
@@ -16,15 +17,22 @@ from a3c.policies.heads import QUANTILES
 from a3c.policies.interface import soft_update
 from a3c.policies.network_policy import NetworkPolicy
 
+EARLY_UPDATES = 8  # sets how soon the average forgets the untrained weights
+
 
 class Dqn(ReplayLearner):
-    """The policy's network is the critic: a choice is worth the state's value plus its advantage."""
+    """The policy's network is the critic: a choice is worth the state's value plus its advantage.
+
+    Where choices are worth nearly the same, the noise of each update flips the best one, and the return
+    swings. So actors and checkpoints get a running average of the online weights, which the updates change.
+    """
 
     settings: DQNSettings
 
     def __init__(self, config: Config, policy: NetworkPolicy, optimizer: Optimizer) -> None:
         super().__init__(config, policy, optimizer)
         self.target = self.add_target_policy()
+        self._online: Array | None = None  # until the first update, they are the policy's
         choices = policy.spaces.choices
         self._starts = np.cumsum([0, *choices[:-1]])
         branch = np.repeat(np.arange(len(choices)), choices)
@@ -36,7 +44,35 @@ class Dqn(ReplayLearner):
     def actor_values(self) -> dict[str, float]:
         return super().actor_values() | {"epsilon": self.settings.exploration}
 
+    def usual_window(self) -> int:
+        """Relabelled steps have one reward. Longer windows beside them would undervalue the real goals."""
+        return 1 if self.settings.hindsight else 4
+
+    def state(self) -> LearnerState:
+        state = super().state()
+        if self._online is not None:
+            state.arrays["online_policy"] = self._online.copy()
+        return state
+
+    def start_from(self, state: LearnerState) -> None:
+        others = dict(state.arrays)
+        online = others.pop("online_policy", None)
+        super().start_from(state._replace(arrays=others))
+        self._online = online
+
     def learn(self, batch: Batch, lr: float) -> Stats:
+        network, before = self.policy.network, self.updates
+        average = network.parameters.copy()
+        if self._online is not None:
+            network.load(self._online)
+        stats = self._update_online(batch, lr)
+        self._online = network.parameters.copy()
+        span = min(self.settings.average_over, 1 + self.updates / EARLY_UPDATES)
+        share = 1 - (1 - 1 / span) ** (self.updates - before)
+        network.load(average + np.float32(share) * (self._online - average))
+        return stats
+
+    def _update_online(self, batch: Batch, lr: float) -> Stats:
         size = self.settings.minibatch
         for start in range(0, len(batch.actions), size):
             minibatch = batch.part(start, start + size)

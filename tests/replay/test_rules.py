@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import a3c
 from a3c.config.layers import resolve
+from a3c.learner.replay.sparse_columns import SparseColumns
 from a3c.learner.rules.rule_learner import build_learner
 from a3c.networks import build_torch_network
 from a3c.networks.critic import CriticShape
@@ -186,7 +187,9 @@ def test_a_critic_learns_a_known_value(terminates, value):
         "lr": 0.01,
         "seed": 0,
     }
-    config = resolve(env | small | {"algo": "dqn", "gamma": 0.8, "normalize_rewards": False})
+    config = resolve(
+        env | small | {"algo": "dqn", "gamma": 0.8, "normalize_rewards": False, "average_over": 1}
+    )
     policy = a3c.NetworkPolicy(config, policy.spaces)
     learner = build_learner(config, policy, a3c.Adam(policy.layout.size))
     learner.restore(None, Path())
@@ -195,3 +198,28 @@ def test_a_critic_learns_a_known_value(terminates, value):
         learner.learn(learner._prepared(learner._draw(1)), config.lr)
     outputs, _ = policy.act({"observation": np.zeros((1, 1), np.float32)}, None)
     assert outputs[0, :Q].mean() == pytest.approx(value, rel=0.05)
+
+
+def test_dqn_acts_with_an_average_of_the_online_weights_and_saves_both():
+    learner, batch = prepared("dqn", "auto")
+    learner.updates = 10**6
+    network, first = learner.policy.network, learner.policy.network.parameters.copy()
+    learner.learn(batch, 0.01)
+    online = learner.state().arrays["online_policy"]
+    assert np.abs(online - first).max() > 1e-3
+    assert_allclose(network.parameters, first + (online - first) / 300, atol=1e-6)
+
+    resumed, _ = prepared("dqn", "auto")
+    resumed.start_from(learner.state())
+    resumed.learn(batch, 0)
+    assert_allclose(resumed.state().arrays["online_policy"], online)
+
+
+def test_rare_readings_are_scaled_to_about_one_and_others_are_standardised():
+    _, policy, rollout = collect("CartPole-v1", rollout=100, envs_per_worker=1)
+    observations = rollout.observations["observation"]
+    observations[:, 0, 0], observations[7, 0, 0] = 0, 0.3
+    policy.normalizer.load(SparseColumns(policy.normalizer).measure(rollout))
+    inputs = policy.normalizer.inputs({"observation": observations[:-1, 0]})["observation"]
+    assert inputs[7, 0] == pytest.approx(1, abs=0.02)
+    assert_allclose(inputs[:, 1:].std(axis=0), 1, atol=1e-3)
