@@ -10,7 +10,7 @@ export RUN_WORKERS := $(value WORKERS)
 WORKER_FLAGS := $(if $(WORKERS),--workers "$$RUN_WORKERS")
 TRAIN_FLAGS := --env "$$RUN_ENV" $(if $(STEPS),--steps "$$RUN_STEPS") $(WORKER_FLAGS)
 
-.PHONY: install run-a3c run-impala run-ppo run-pong run-learner attach test test-long test-system lint bench
+.PHONY: install run-a3c run-impala run-ppo run-pong run-learner attach test test-long test-soak test-system lint bench
 
 install: .venv/.dev
 
@@ -34,6 +34,9 @@ test: .venv/.dev
 
 test-long: .venv/.dev
 	$(BIN)/pytest -n 2 --dist worksteal -m long $(ARGS)
+
+test-soak: .venv/.dev
+	$(BIN)/pytest -m soak tests/soak $(ARGS)
 
 test-system: .venv/.system
 	$(BIN)/pytest -m system tests/system $(ARGS)

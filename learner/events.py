@@ -36,6 +36,7 @@ class Report(NamedTuple):
 
     metrics: MetricsLine
     hosts: list[HostReport]
+    steps_to_first_update: int | None = None  # None once it has been made
 
 
 class Snapshot(NamedTuple):
@@ -44,10 +45,14 @@ class Snapshot(NamedTuple):
     checkpoint: Checkpoint
 
 
+class Ending(NamedTuple):
+    """The run is over, and the workers must stop, so that the steps that they hold can be saved."""
+
+
 class Done(NamedTuple):
     """The last checkpoint is saved, and this is why the run ended."""
 
     outcome: Outcome
 
 
-Event = Started | Alive | Report | Snapshot | Done
+Event = Started | Alive | Report | Snapshot | Ending | Done

@@ -1,7 +1,12 @@
 """Notices when learning has gone wrong for good."""
 
-from a3c.errors import RunFailed
+import logging
 
+from a3c.config.settings import Config
+from a3c.errors import RunFailed
+from a3c.learner.episodes import RecentEpisodes
+
+log = logging.getLogger(__name__)
 MAX_DROPPED_IN_A_ROW = 50
 
 
@@ -18,3 +23,26 @@ class DivergenceGuard:
         self._dropped_in_a_row += updates
         if self._dropped_in_a_row >= MAX_DROPPED_IN_A_ROW:
             raise RunFailed(f"the last {self._dropped_in_a_row} gradients were not finite")
+
+
+class CollapseGuard:
+    """Speaks up when a policy has stopped exploring. One that has learned its task has every reason to."""
+
+    def __init__(self, config: Config, episodes: RecentEpisodes) -> None:
+        self._config, self._episodes = config, episodes
+        self._has_warned = False
+
+    def note(self, *, collapsed: bool) -> None:
+        """After each update."""
+        config = self._config
+        if not collapsed or self._has_warned:
+            return
+        message = (
+            f"entropy collapse: the policy's entropy (a Gaussian's sigma) has been under "
+            f"{config.collapse_below:g} for {config.collapse_updates} updates"
+        )
+        if config.on_collapse == "stop":
+            raise RunFailed(message)
+        if self._episodes.is_poor(config.target_return):
+            self._has_warned = True
+            log.warning("%s, and the return is still poor; start anew with a third of the --lr", message)

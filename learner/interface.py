@@ -36,6 +36,7 @@ class Learner(ABC):
     """
 
     batch_steps: int  # rollouts are gathered until they have this many steps
+    keeps_batches = False  # whether what it observes outlasts a stop; if not, checkpoints hold it
 
     @abstractmethod
     def wants_data(self) -> bool:
@@ -63,6 +64,10 @@ class Learner(ABC):
 
     def start_from(self, state: LearnerState) -> None:  # noqa: B027
         """For `--init-from`, after `restore`: the state of the learner that trained the initial weights."""
+
+    def warm_up_left(self) -> int:
+        """How many more steps it must observe before it learns anything."""
+        return 0
 
     def report(self) -> Stats:
         """Numbers for a line of metrics."""

@@ -4,28 +4,34 @@ import logging
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from a3c.config.lookup import find_algorithm
+from a3c.data.rollout import Rollout
 from a3c.errors import NonFinite, RunFailed
+from a3c.journal.reading import leftovers
 from a3c.learner import events
-from a3c.learner.guard import DivergenceGuard
+from a3c.learner.guard import CollapseGuard, DivergenceGuard
 from a3c.learner.intake.batchers import AsyncBatcher, PendingRollout, SyncBatcher
 from a3c.learner.intake.dispatch import Dispatcher
+from a3c.learner.intake.duplicates import TakenRollouts
 from a3c.learner.intake.hosts import HostRegistry
-from a3c.learner.intake.server import Server
+from a3c.learner.intake.server import Peer, Server
 from a3c.learner.interface import Update
 from a3c.learner.metrics import Metrics
 from a3c.learner.model import Model
 from a3c.learner.output.heartbeat import Heartbeat
 from a3c.learner.output.publisher import Publisher, TimedPublisher
 from a3c.learner.output.saver import Saver
+from a3c.learner.target import Target
 from a3c.learner.updater import Updater, UpdateResult
 from a3c.storage.archive import CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint, Counters
 from a3c.transport.shared_memory import PublishedWeights
 
 log = logging.getLogger(__name__)
-LAST_REPORT_SECONDS = 0.05
+LAST_MESSAGES_SECONDS = 0.05
+LAST_UPDATES_SECONDS = 0.5
 
 
 class LearnerLoop:
@@ -47,7 +53,8 @@ class LearnerLoop:
         self._metrics, self._guard = Metrics(counters), DivergenceGuard()
         self._registry = HostRegistry(server, model, self._config.workers or 0)
         batcher = SyncBatcher if self._config.sync else AsyncBatcher
-        self._batcher = batcher(model, server, self._registry, self._metrics)
+        self._taken = TakenRollouts(counters.recent_rollouts)
+        self._batcher = batcher(model, server, self._registry, self._metrics, self._taken)
         publisher = TimedPublisher if self._actors_learn else Publisher
         self._publisher = publisher(self._registry, published)
         self.dispatcher = Dispatcher(server, model, self._registry, self._batcher, self._metrics, self._guard)
@@ -58,6 +65,20 @@ class LearnerLoop:
         self._reported_at = time.monotonic()
         self._origin = self._reported_at - self._live.seconds
         self._snapshot_steps = counters.steps
+        self._target = Target(self._config.target_return, self._metrics.episodes, self._registry)
+        self._collapse_guard = CollapseGuard(self._config, self._metrics.episodes)
+        self._batch_for_later: Rollout | None = None
+        self._first_version = counters.version
+
+    def start(self, saved_batch: Rollout | None) -> None:
+        """A saved batch that is full is learned from first, or every actor's first rollout would lag."""
+        if self._config.progress(self._live.steps.total, self._live.seconds) == 1:
+            self._batch_for_later = saved_batch  # the learning rate may be 0 now, which would waste it
+        elif saved_batch:
+            self._batcher.restore(saved_batch, at_once=self._actors_learn)
+            if self._learner.ready():
+                self._start_update()
+                self._finish_update(self._updater.finished(wait=True))
         self._publisher.publish()
 
     def tick(self, wait: float) -> events.Outcome | None:
@@ -70,7 +91,7 @@ class LearnerLoop:
         if not self._updater.busy:
             self._snapshot_if_due()
             if self._saver.is_due():  # only between updates is the optimiser's state whole
-                self._saver.start(self._checkpoint())
+                self._saver.start(self._checkpoint_to_resume())
             self._learner.idle()
             if outcome := self._outcome():
                 return outcome
@@ -79,13 +100,17 @@ class LearnerLoop:
         self._run_timers()
         return None
 
-    def finish(self, outcome: events.Outcome) -> None:
+    def finish(self, outcome: events.Outcome, journals: Path | None) -> None:
+        """`journals` is the folder of this machine's workers, which have been told to stop."""
         self._heartbeat.expect_long_silence()
         self._finish_update(self._updater.finished(wait=True))
-        self._receive(LAST_REPORT_SECONDS if self._actors_learn else 0)  # they report their last updates now
+        if outcome != "steps":
+            self._take_last_steps(journals)
+        elif self._actors_learn:  # they report their last updates now
+            self._receive(LAST_MESSAGES_SECONDS)
         self._report()
         try:
-            self._saver.save_last(self._checkpoint())
+            self._saver.save_last(self._checkpoint_to_resume())
         except OSError as error:
             raise RunFailed(f"the last checkpoint could not be saved: {error}") from error
         if outcome != "stopped":
@@ -102,12 +127,27 @@ class LearnerLoop:
     def save_before_failing(self) -> None:
         self._heartbeat.expect_long_silence()
         self._updater.close()
-        self._saver.start(self._checkpoint())
+        self._saver.start(self._checkpoint_to_resume())
         self._saver.wait()
 
     def _receive(self, seconds: float) -> None:
         for peer, message in self._server.receive(seconds):
             self.dispatcher.handle(peer, message)
+
+    def _take_last_steps(self, journals: Path | None) -> None:
+        deadline = time.monotonic() + LAST_MESSAGES_SECONDS
+        while (left := deadline - time.monotonic()) > 0:
+            self._receive(left)
+        if journals:
+            for delivery in leftovers(journals, self._config, self._model.spaces, self._registry.local.lease):
+                delivery.version = min(delivery.version, self._live.version.total)
+                self.dispatcher.handle(Peer(False, b""), delivery)
+        self._batcher.take_in_all()
+        # A resume owes no updates, so a replay that is always stopped early would otherwise get none.
+        deadline = time.monotonic() + LAST_UPDATES_SECONDS
+        while self._learner.keeps_batches and self._learner.ready() and time.monotonic() < deadline:
+            self._start_update()
+            self._finish_update(self._updater.finished(wait=True))
 
     def _start_update(self) -> None:
         self._learning_from = self._batcher.take_observed()
@@ -139,6 +179,7 @@ class LearnerLoop:
         self._model.apply(update)
         self._guard.applied()
         self._publisher.after_update()
+        self._collapse_guard.note(collapsed=bool(update.stats.get("collapsed")))
 
     def _drop_update(self, error: NonFinite, learned: list[PendingRollout]) -> None:
         sources = sorted({f"{pending.host.name} worker {pending.delivery.worker}" for pending in learned})
@@ -155,7 +196,7 @@ class LearnerLoop:
 
     def _outcome(self) -> events.Outcome | None:
         config = self._config
-        if self._metrics.reached(config.target_return):
+        if self._target.is_reached():
             return "target"
         if config.time_limit and self._live.seconds >= config.time_limit:
             return "time"
@@ -174,7 +215,18 @@ class LearnerLoop:
             "progress": self._config.progress(steps, seconds),
             "bad_messages": self._server.bad_messages,
         }
-        self._emit(events.Report(metrics, [events.HostReport(h.name, h.workers, h.health) for h in hosts]))
+        host_reports = [events.HostReport(host.name, host.workers, host.health) for host in hosts]
+        self._emit(events.Report(metrics, host_reports, self._steps_to_first_update()))
+
+    def _steps_to_first_update(self) -> int | None:
+        config = self._config
+        if warm_up := self._learner.warm_up_left():
+            return warm_up
+        if self._live.version.total > self._first_version:
+            return None
+        if self._actors_learn and config.workers:
+            return config.workers * config.envs_per_worker * config.rollout
+        return 0 if self._updater.busy else self._batcher.missing_steps()
 
     def _snapshot_if_due(self) -> None:
         every = self._config.eval_every
@@ -182,7 +234,14 @@ class LearnerLoop:
             self._snapshot()
 
     def _checkpoint(self) -> Checkpoint:
-        return self._model.checkpoint(self._metrics.counters())
+        return self._model.checkpoint(self._metrics.episodes.counters())
+
+    def _checkpoint_to_resume(self) -> Checkpoint:
+        checkpoint = self._checkpoint()
+        checkpoint.counters.recent_rollouts = self._taken.to_save()
+        if parts := [part for part in (self._batch_for_later, *self._batcher.unlearned()) if part]:
+            checkpoint.batch = Rollout.join(parts)
+        return checkpoint
 
     def _snapshot(self) -> None:
         if self._config.eval_every and self._live.steps.total > self._snapshot_steps:

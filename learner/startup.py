@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import zmq
 
@@ -29,6 +30,7 @@ from a3c.transport.shared_memory import PublishedWeights, SharedModel
 log = logging.getLogger(__name__)
 Emit = Callable[[events.Event], None]
 TICK_SECONDS = 0.02
+STOP_WORKERS_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class LocalActors:
     endpoint: str
     published: PublishedWeights
     shared: SharedModel | None
+    journals: Path
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,7 @@ def open_learner(
             emit(events.Started(counters.steps if saved else None, port))
         published = local.published if local else None
         with closing(LearnerLoop(model, server, published, archive, counters, emit, heartbeat)) as loop:
+            loop.start(saved.batch if saved and saved.config.scored_on() == config.scored_on() else None)
             if first:
                 loop.dispatcher.handle(*first)
             yield loop
@@ -110,7 +114,17 @@ def run_learner(spec: LearnerSpec, emit: Emit, stopping: Callable[[], bool]) -> 
         except RunFailed:
             loop.save_before_failing()
             raise
-        loop.finish(outcome or "stopped")
+        if spec.local and outcome in ("time", "target"):
+            _have_workers_stopped(emit, stopping)
+        loop.finish(outcome or "stopped", spec.local.journals if spec.local else None)
+
+
+def _have_workers_stopped(emit: Emit, stopping: Callable[[], bool]) -> None:
+    """The launcher signals the workers, and then this process."""
+    emit(events.Ending())
+    deadline = time.monotonic() + STOP_WORKERS_SECONDS
+    while not stopping() and time.monotonic() < deadline:
+        time.sleep(0.002)
 
 
 def _counters_to_go_on_from(saved: Checkpoint | None, config: Config) -> Counters:
@@ -118,8 +132,8 @@ def _counters_to_go_on_from(saved: Checkpoint | None, config: Config) -> Counter
         return Counters()
     if saved.config.scored_on() == config.scored_on():
         return saved.counters
-    log.info("The env's settings have changed, so its recent returns start anew")
-    return dataclasses.replace(saved.counters, recent_returns=[], recent_lengths=[])
+    log.info("The env's settings have changed, so its recent returns and its batch start anew")
+    return dataclasses.replace(saved.counters, recent_returns=[], recent_lengths=[], recent_failures=[])
 
 
 def _known_spaces(local: LocalActors | None, saved: Checkpoint | None) -> Spaces | None:

@@ -72,6 +72,15 @@ def descendants(pid: int) -> set[int]:
     return found.union(*map(descendants, found))
 
 
+def memory_of_tree(pid: int) -> int:
+    """Resident bytes of a process and its descendants. Pages that they share count for each."""
+    pages = 0
+    for each in (pid, *descendants(pid)):
+        with contextlib.suppress(OSError):
+            pages += int(Path(f"/proc/{each}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE")
+
+
 def running(pids: Iterable[int], group: int | None = None) -> set[int]:
     """Those that are alive, and in the process group if one is given. A zombie holds no licence or port."""
     alive = set()

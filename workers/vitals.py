@@ -4,7 +4,7 @@ import ctypes
 import time
 from enum import IntEnum
 
-HEALTHY_STEPS = 10  # this many good steps between two failures ends a streak
+HEALTHY_STEPS = 10  # this many good steps since a streak of failures began end it
 
 
 class Phase(IntEnum):
@@ -33,21 +33,20 @@ class Vitals(ctypes.Structure):
     phase: int
     since: float
     failures_in_a_row: int
-    rollouts: int
     _fields_ = (
         ("phase", ctypes.c_int64),
         ("since", ctypes.c_double),
         ("seconds", ctypes.c_double * len(Phase)),
         ("ticks", ctypes.c_int64),  # env calls that returned; while it moves, nothing hangs
         ("steps", ctypes.c_int64),
-        ("rollouts", ctypes.c_int64),
         ("sent_steps", ctypes.c_int64),
         ("lost_episodes", ctypes.c_int64),
         ("open_episodes", ctypes.c_int64),  # what a sudden death would lose
         ("failures_in_a_row", ctypes.c_int64),
         ("streak_began", ctypes.c_double),
-        ("steps_at_failure", ctypes.c_int64),
+        ("steps_before_streak", ctypes.c_int64),
         ("stopping", ctypes.c_bool),
+        ("is_rebuilding", ctypes.c_bool),  # it is ending on purpose, to be replaced
     )
 
     def enter(self, phase: Phase) -> None:
@@ -68,14 +67,13 @@ class Vitals(ctypes.Structure):
         return seconds[0] + seconds[Phase.STARTING] + seconds[Phase.CLOSING], *seconds[1:4]
 
     def record_rollout(self) -> None:
-        self.rollouts += 1
         self.sent_steps = self.steps
 
     def record_failure(self) -> None:
         if self._recovered or not self.failures_in_a_row:
             self.failures_in_a_row, self.streak_began = 0, time.monotonic()
+            self.steps_before_streak = self.steps
         self.failures_in_a_row += 1
-        self.steps_at_failure = self.steps
 
     @property
     def back_off(self) -> float:
@@ -93,4 +91,4 @@ class Vitals(ctypes.Structure):
 
     @property
     def _recovered(self) -> bool:
-        return bool(self.steps - self.steps_at_failure >= HEALTHY_STEPS)
+        return bool(self.steps - self.steps_before_streak >= HEALTHY_STEPS)

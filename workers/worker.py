@@ -2,15 +2,18 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import zmq
 
 from a3c.data.spaces import Spaces
 from a3c.errors import UsageError
+from a3c.journal.file import journal_path
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.transport.shared_memory import PublishedWeights, SharedModel
 from a3c.workers import linux
@@ -21,8 +24,10 @@ from a3c.workers.envs.adapters import open_envs
 from a3c.workers.envs.instance import seed_globals
 from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.transport.actor_socket import ActorSocket
+from a3c.workers.transport.outbox import Outbox
 from a3c.workers.vitals import Phase, Vitals
 
+LAST_MESSAGE_SECONDS = 0.02  # for it to leave, as closing the socket drops what has not
 NICENESS = 5  # when actors outnumber cores, the learner and the supervisor still get theirs
 
 
@@ -34,6 +39,7 @@ class WorkerSpec:
     spaces: Spaces
     endpoint: str
     published: PublishedWeights
+    journals: Path  # the folder for what must outlive a worker
     seed_offset: int  # differs between hosts and between resumes, so that none repeats another's randomness
     shared: SharedModel | None = None  # under A3C, on the learner's host
     remote: bool = False
@@ -51,17 +57,26 @@ def open_worker(
     policy = NetworkPolicy(config, worker_spec.spaces)
     policy.head.actor_index = index
     seed_globals(rng)
+    endpoint, published, outbox = (
+        worker_spec.endpoint,
+        worker_spec.published,
+        Outbox(worker_spec.journals, index),
+    )
     with (
-        closing(ActorSocket(context, worker_spec.endpoint, index, worker_spec.published)) as socket,
+        closing(
+            ActorSocket(context, endpoint, index, published, outbox, compress=worker_spec.remote)
+        ) as socket,
         open_envs(setup, config.envs_per_worker, index * config.envs_per_worker, rng, vitals) as envs,
     ):
         if difference := envs.spaces.difference(worker_spec.spaces):
             raise UsageError(f"worker {index} has another env than the run: {difference}")
-        collector = collector_for(config, policy, envs, rng, vitals)
+        collector = collector_for(
+            config, policy, envs, rng, vitals, journal_path(worker_spec.journals, index)
+        )
         if worker_spec.shared:
             yield A3CActor(config, collector, socket, worker_spec.shared)
         else:
-            yield SendingActor(config, collector, socket, remote=worker_spec.remote)
+            yield SendingActor(config, collector, socket)
 
 
 def run_worker(worker_spec: WorkerSpec, index: int, restarts: int, vitals: Vitals) -> None:
@@ -75,5 +90,7 @@ def run_worker(worker_spec: WorkerSpec, index: int, restarts: int, vitals: Vital
     with open_worker(worker_spec, index, restarts, vitals, context) as worker:
         if torch := sys.modules.get("torch"):
             torch.set_num_threads(1)
-        while not vitals.stopping:
+        while not (vitals.stopping or vitals.is_rebuilding):
             worker.step()
+        if vitals.is_rebuilding:
+            time.sleep(LAST_MESSAGE_SECONDS)

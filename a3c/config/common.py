@@ -20,6 +20,7 @@ class EnvSettings:
     vector: bool = setting(False, "use the id's native vector env")
     atari: bool = setting(False, "standard Atari preprocessing", fixed=True)
     life_loss: bool = setting(False, "in training, a drop in info['lives'] ends the return")
+    rebuild_every: int | None = setting(None, "episodes after which a worker starts anew", low=1)
 
 
 @settings_group
@@ -102,6 +103,10 @@ class LearningSettings:
     epsilon: float = setting(1e-5, "the optimiser's; RMSProp's is inside the root", positive=True)
     reward_scale: float = setting(1.0, "multiplies rewards in learning", positive=True)
     clip_rewards: bool = setting(False, "learn from rewards clipped to +-1", fixed=True)
+    on_failure: str = setting("penalize", "what is learned from a step that the env fails on",
+                              choices=("penalize", "ignore"))
+    failure_reward: float | None = setting(None, "its reward; unset, it is worth less than going on",
+                                           low=-1e30, high=1e30)
     device: str = setting("auto", "where the learner computes", choices=("auto", "cpu", "cuda"))
 # fmt: on
 

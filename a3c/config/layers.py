@@ -9,7 +9,7 @@ from a3c.config import parsers, presets
 from a3c.config.common import CommonSettings
 from a3c.config.fields import Setting, read_values, settings_of
 from a3c.config.lookup import find_algorithm, find_algorithm_if_installed
-from a3c.config.settings import Config, all_settings, by_field_name, refuse_unknown
+from a3c.config.settings import BEFORE_THEY_EXISTED, Config, all_settings, by_field_name, refuse_unknown
 from a3c.errors import UsageError
 
 Layer = Mapping[str, Any]
@@ -33,7 +33,7 @@ def resolve(*layers: Layer) -> Config:
 
 def revise(stored: Layer, *changes: Layer) -> Config:
     """The config of a run that resumes, from the settings that it stored."""
-    algo, revised = algo_of(stored), merge(stored, *changes)
+    algo, revised = algo_of(stored), merge(BEFORE_THEY_EXISTED, stored, *changes)
     _refuse_change("algo", algo, algo_of(revised))
     try:
         check_names(stored, algo)

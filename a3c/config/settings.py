@@ -15,6 +15,8 @@ from a3c.config.fields import NOT_A_SETTING, settings_of, validate
 from a3c.errors import UsageError, unknown
 
 CODE_FLAGS = {"env": "--env", "model": "--model", "wrappers": "--wrapper"}
+# How a run behaves whose files were written before these settings existed.
+BEFORE_THEY_EXISTED = {"on_failure": "ignore"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,8 @@ class Config(OnPolicySettings, CommonSettings):
             raise UsageError("--serial does not support --listen")
         if self.workers == 0 and not self.listen:
             raise UsageError("--workers 0 needs --listen, or nothing would step")
+        if self.clip_rewards and abs(self.failure_reward or 0) > 1:
+            raise UsageError("--clip-rewards would cut --failure-reward to 1 or -1; give one within those")
         if not self.hidden:
             raise UsageError("hidden: an MLP needs a layer; for none, use --network linear")
         if ":" not in self.algo:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from a3c.algorithms import Algorithm
 from a3c.config.common import CommonSettings
 from a3c.config.fields import settings_of
-from a3c.config.settings import Config
+from a3c.config.settings import BEFORE_THEY_EXISTED, Config
 
 BATCHING = ("batch", "credits", "max_lag")
 LAG_CORRECTION = ("rho_bar", "c_bar")
@@ -18,6 +18,10 @@ def unused_settings(config: Config, algorithm: Algorithm, given: Collection[str]
         of_another = name not in settings_of(CommonSettings) | settings_of(algorithm.settings)
         if of_another or name in algorithm.unused:
             unused[name] = f"--algo {config.algo}"
+        elif name == "failure_reward" and config.on_failure == "ignore":
+            unused[name] = "--on-failure ignore"
+        elif name == "rebuild_every" and config.serial:
+            unused[name] = "--serial"
         elif name in BATCHING and config.sync:
             unused[name] = "a synchronous run"
         elif name in (*BATCHING, *LAG_CORRECTION) and algorithm.actors_learn and not config.listen:
@@ -28,4 +32,4 @@ def unused_settings(config: Config, algorithm: Algorithm, given: Collection[str]
 def lists_every_setting(names: Collection[str]) -> bool:
     """True of a run's own config.toml. Nobody chose what it holds, so none of it deserves a warning."""
     always_stored = [name for name, own in settings_of(CommonSettings).items() if own.default is not None]
-    return all(name in names for name in always_stored)
+    return all(name in names for name in always_stored if name not in BEFORE_THEY_EXISTED)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from a3c.arrays import Array
+from a3c.arrays import Array, Arrays
 from a3c.data.spaces import MASK, Leaf, Spaces, flatten_mask
 from a3c.errors import UsageError
 
@@ -14,8 +14,8 @@ MAX_SQUARES = float(np.finfo(np.float32).max) ** 2
 class ObservationBuffer:
     """The current observation of each env. Writing copies, so an env may reuse its own array."""
 
-    def __init__(self, spaces: Spaces, count: int) -> None:
-        self.arrays = spaces.allocate(count)
+    def __init__(self, spaces: Spaces, count: int, arrays: Arrays | None = None) -> None:
+        self.arrays = arrays or spaces.allocate(count)
         self._spaces = spaces
         self._leaves = [(leaf, self.arrays[leaf.name]) for leaf in spaces.observations]
         self._checked = [(leaf, array) for leaf, array in self._leaves if _can_be_unusable(leaf, array)]
@@ -68,9 +68,6 @@ class ObservationBuffer:
         for leaf, array in self._checked:
             bad += unusable_rows(leaf, array)
         return sorted(set(bad)) if bad else bad
-
-    def copy_of(self, index: int) -> dict[str, Array]:
-        return {name: array[index].copy() for name, array in self.arrays.items()}
 
     def clear(self, index: int) -> None:
         """Put a harmless observation in place."""

@@ -21,11 +21,12 @@ PER_STEP = ("actions", "log_probs", "rewards", "running_returns", "terminated", 
 
 @dataclass
 class Episode:
-    """A finished episode, with the env's own unscaled return and the numbers in its last `info`."""
+    """An episode that has ended, with the env's own unscaled return and the numbers in its last `info`."""
 
     score: float
     length: int
     info: dict[str, float] = field(default_factory=dict)
+    failed: bool = False  # the env failed in it, so the score and the length mean nothing
 
 
 @dataclass
@@ -39,7 +40,7 @@ class Rollout:
     log_probs: Array  # [T, B], under the policy that acted
     rewards: Array
     running_returns: Array  # discounted sum of the episode's rewards so far, which sets the reward scale
-    terminated: Array
+    terminated: Array  # on a step that is not valid, it marks a failure: see learning/failures.py
     truncated: Array  # never together with `terminated`
     valid: Array  # False where no transition took place: the env failed, or spent the step on its reset
     # [B] int64 each: what is known of each column, such as which "env" of its host it is; -1 where unknown
@@ -53,6 +54,11 @@ class Rollout:
     @property
     def steps(self) -> int:
         return int(np.count_nonzero(self.valid))
+
+    @property
+    def sequence(self) -> int | None:
+        """Its first env's, which tells it from every other rollout. The worker's next has one more."""
+        return int(self.columns["sequence"][0]) if "sequence" in self.columns else None
 
     @classmethod
     def join(cls, rollouts: Sequence["Rollout"]) -> "Rollout":
@@ -69,6 +75,21 @@ class Rollout:
             columns={label: np.concatenate([_column(part, label) for part in parts]) for label in labels},
             relabels=[relabels for part in parts for relabels in part.relabels],
             **{name: np.concatenate([getattr(part, name) for part in parts], axis=1) for name in PER_STEP},
+        )
+
+    def then(self, later: "Rollout") -> "Rollout":
+        """As one longer rollout, with the one that the same envs went on with. It has no relabels."""
+        envs = np.concatenate([self.truncated.T.nonzero()[0], later.truncated.T.nonzero()[0]])
+        by_env = np.argsort(envs, kind="stable")
+        finals = _concatenate([self.final_observations, later.final_observations], axis=0)
+        before = {name: x[:-1] for name, x in self.observations.items()}
+        return Rollout(
+            observations=_concatenate([before, later.observations], axis=0),
+            final_observations={name: x[by_env] for name, x in finals.items()},
+            state=self.state,
+            columns=self.columns,
+            relabels=[],
+            **{name: np.concatenate([getattr(self, name), getattr(later, name)]) for name in PER_STEP},
         )
 
     def split(self, parts: int) -> list["Rollout"]:

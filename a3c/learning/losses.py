@@ -54,6 +54,7 @@ def evaluate_rollout(
     next_values = _next_values(policy, rollout, values, forward.states)
     rewards = np.clip(rollout.rewards, -1, 1) if config.clip_rewards else rollout.rewards
     rewards = rewards * np.float32(config.reward_scale * policy.normalizer.reward_scale)
+    rewards = policy.normalizer.bound_rewards(rewards, config.reward_scale)
     discounts = np.float32(config.gamma) * (valid & ~rollout.terminated)
     # An invalid step gets an error of 0, so the step before it bootstraps from the last good observation.
     transitions = Transitions(np.where(valid, rewards, values), values, next_values, discounts, ends)

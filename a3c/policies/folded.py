@@ -5,8 +5,6 @@ tight loop, and the simulator stands idle meanwhile. So the biases and the norma
 the weight matrices, once per rollout.
 """
 
-import functools
-
 import numpy as np
 
 from a3c.arrays import Array, Arrays
@@ -35,7 +33,7 @@ class FoldedPolicy(ActingPolicy):
         self._name, self._head = leaf.name, policy.head
         self._first, *self._others = (matrix.astype(leaf.dtype) for matrix in policy.network.folded_policy())
         self._inputs = np.ones(leaf.size + 1, leaf.dtype)  # the last 1 stays, and picks up the biases
-        self._centred = self._inputs[:-1].reshape(1, *leaf.shape)
+        self._centred = self._inputs[:-1].reshape(leaf.shape)
         [transform] = policy.normalizer.transforms[leaf.name]
         if isinstance(transform, Standardize):
             self._first[:-1] *= transform.scale[:, None]
@@ -46,27 +44,24 @@ class FoldedPolicy(ActingPolicy):
         self._low = -self._high
         self._one_categorical = isinstance(policy.head, StochasticHead) and spaces.plain_discrete
         self._noise: list[Array] = []
-        self._actions = _actions_by_choice(sum(spaces.choices))
         self._steps = steps
 
     def step(self, observations: Arrays, state: Array | None, rng: Noise | None) -> Step:
+        action, outputs = self.act(observations[self._name][0], rng)
+        return Step(np.reshape(action, (1, -1)), outputs[None], state)
+
+    def act(self, observation: Array, rng: Noise | None) -> tuple[int | Array, Array]:
+        """The action and the outputs, with no axis for envs. A single discrete action may be a plain int."""
         centred = self._centred
-        np.subtract(observations[self._name], self._mean, centred)
+        np.subtract(observation, self._mean, centred)
         np.minimum(centred, self._high, out=centred)
         np.maximum(centred, self._low, out=centred)
         units = self._inputs.dot(self._first)
         for matrix in self._others:
             units = np.tanh(units).dot(matrix)
-        outputs = units[None]
         if rng is None or not self._one_categorical:
-            return Step(self._head.distribution(outputs, None).choose(rng), outputs, state)
+            return self._head.distribution(units[None], None).choose(rng)[0], units
         # What `Categorical.sample` does, without building one.
         if not self._noise:
             self._noise = list(rng.gumbel(size=(self._steps, len(units)))[::-1])
-        return Step(self._actions[(units + self._noise.pop()).argmax()], outputs, state)
-
-
-@functools.cache
-def _actions_by_choice(choices: int) -> list[Array]:
-    """Picking a step's actions from these costs less than making an array."""
-    return list(np.arange(choices).reshape(-1, 1, 1))
+        return int((units + self._noise.pop()).argmax()), units

@@ -1,5 +1,6 @@
 """Running statistics of observations and returns. They are published and saved with the weights."""
 
+import logging
 import math
 from collections.abc import Collection
 
@@ -8,9 +9,13 @@ import numpy as np
 from a3c.arrays import Array, Arrays
 from a3c.data.rollout import Rollout
 from a3c.data.spaces import Spaces
+from a3c.policies.outliers import UsualRange
 from a3c.policies.transforms import Standardize, transforms_for
 
+log = logging.getLogger(__name__)
 COUNT, MEAN, VARIANCE = range(3)
+MAX_SCALED_REWARD = 50.0
+MAX_SCALED_RETURN = 40.0  # a little less, so that the bound cuts only a reward that has not been measured yet
 
 
 def moments_of(samples: Array) -> Array:
@@ -59,10 +64,16 @@ class Normalizer:
             if isinstance(last, Standardize):
                 self._standardized[leaf.name] = last
         self._scales_rewards = rewards
+        # A pixel has bounds, and returns come without outliers, so neither needs limits.
+        leaves = [each.source for each in self._standardized.values()]
+        is_image, sizes = [leaf.kind == "image" for leaf in leaves], [leaf.size for leaf in leaves]
+        self._is_exempt = np.repeat([*is_image, True], [*sizes, 1])
+        self._warned_of: set[int] = set()
         self.load(np.zeros((3, sum(each.source.size for each in self._standardized.values()) + 1)))
 
     def load(self, statistics: Array) -> None:
         self.statistics = statistics
+        self._limits: tuple[Array, Array] | None = None  # worked out when needed, as most actors never do
         mean, variance = statistics[MEAN], statistics[VARIANCE]
         has_variance, start = statistics[COUNT, -1] > 1, 0
         for standardize in self._standardized.values():
@@ -71,6 +82,7 @@ class Normalizer:
             start = own.stop
         # With the deviation alone, a return that hardly varies would make the rewards huge.
         spread = math.sqrt(variance[-1] + 0.01 * mean[-1] ** 2)
+        self.return_deviation = math.sqrt(variance[-1])
         self.reward_scale = 1 / spread if self._scales_rewards and spread > 1e-12 else 1.0
 
     def load_if_empty(self, moments: Array) -> None:
@@ -78,20 +90,35 @@ class Normalizer:
         if not self.statistics.any():
             self.load(moments)
 
-    def measure(self, rollout: Rollout) -> Array:
-        """Moments of a rollout's valid steps, to merge into the statistics."""
-        return moments_of(self.samples(rollout))
+    def bound_rewards(self, scaled: Array, factor: float) -> Array:
+        """Of rewards that were multiplied by `reward_scale` and `factor`."""
+        if not self._scales_rewards:
+            return scaled
+        bound = MAX_SCALED_REWARD * factor
+        return np.asarray(np.maximum(np.minimum(scaled, bound), -bound))
 
-    def samples(self, rollout: Rollout) -> Array:
-        """A row for each valid step, with the columns of the statistics."""
-        valid, columns = rollout.valid.ravel(), []
-        for name in self._standardized:
-            batch = rollout.observations[name][:-1]
-            for transform in self.transforms[name][:-1]:
-                batch = transform(batch)
-            columns.append(batch.reshape(len(valid), -1))
-        samples = np.hstack([*columns, rollout.running_returns.reshape(-1, 1)])
-        return samples if valid.all() else samples[valid]
+    def measure(self, rollout: Rollout) -> Array:
+        """Moments of a rollout's valid steps, to merge into the statistics. Outliers count for little."""
+        samples = self.samples(rollout)
+        if not len(samples):
+            return moments_of(samples)
+        limits = self._limits or self._usual_range_for(samples).limits(unless=self._is_exempt)
+        if self.statistics[COUNT, -1] > 1:
+            self._limits = limits
+        limited = np.maximum(np.minimum(samples, limits[1]), limits[0])
+        if (limited != samples).any():
+            self._warn_of_absurd(samples)
+        moments = moments_of(limited)
+        self._make_room_for(float(np.abs(samples[:, -1]).max()), moments)
+        return moments
+
+    def mostly_absurd(self, rollout: Rollout, statistics: Array) -> str | None:
+        """The name of a column in which most of the rollout's readings are absurd by these statistics."""
+        if statistics[COUNT, -1] <= 1:
+            return None
+        samples = self.samples(rollout)
+        counts = _usual_range(statistics).is_absurd(samples).sum(axis=0)
+        return self._name_of(int(counts.argmax())) if 2 * counts.max() > len(samples) else None
 
     def inputs(self, observations: Arrays) -> Arrays:
         """Float32 `[N, width]` for vectors and one-hot discrete values. Images keep their axes."""
@@ -102,3 +129,48 @@ class Normalizer:
                 batch = transform(batch)
             inputs[name] = batch
         return inputs
+
+    def samples(self, rollout: Rollout) -> Array:
+        """A row for each valid step, with the columns of the statistics."""
+        valid, columns = rollout.valid.ravel(), []
+        for name in self._standardized:
+            batch = rollout.observations[name][:-1]
+            for transform in self.transforms[name][:-1]:
+                batch = transform(batch)
+            columns.append(batch.reshape(len(valid), -1))
+        samples = np.concatenate([*columns, rollout.running_returns.reshape(-1, 1)], axis=1)
+        return samples if valid.all() else samples[valid]
+
+    def _make_room_for(self, largest_return: float, moments: Array) -> None:
+        """Rare rewards have a tiny deviation beside their size. Cut, they would all look alike."""
+        count, mean, variance = self.statistics[:, -1].tolist()
+        wanted = (largest_return / MAX_SCALED_RETURN) ** 2
+        if count and wanted > variance + 0.01 * mean**2:
+            needed = wanted + (wanted - variance) * count / moments[COUNT, -1]
+            moments[VARIANCE, -1] = max(moments[VARIANCE, -1], needed)
+
+    def _usual_range_for(self, samples: Array) -> UsualRange:
+        return _usual_range(self.statistics) if self.statistics[COUNT, -1] > 1 else UsualRange.among(samples)
+
+    def _warn_of_absurd(self, samples: Array) -> None:
+        usual = self._usual_range_for(samples)
+        rows, columns = usual.is_absurd(samples)[:, :-1].nonzero()  # the collector names a reward
+        if set(columns.tolist()) <= self._warned_of:
+            return
+        self._warned_of.update(columns.tolist())
+        row, column = rows[0], columns[0]
+        log.warning(
+            "%s was %g, an outlier among values near %.3g. It is kept from spoiling the statistics",
+            *(self._name_of(column), samples[row, column], usual.centre[column]),
+        )
+
+    def _name_of(self, column: int) -> str:
+        for name, standardize in self._standardized.items():
+            if column < standardize.source.size:
+                return f"{name}[{column}]"
+            column -= standardize.source.size
+        return "return"
+
+
+def _usual_range(statistics: Array) -> UsualRange:
+    return UsualRange(statistics[MEAN], np.sqrt(statistics[VARIANCE]))

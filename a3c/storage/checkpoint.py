@@ -14,14 +14,17 @@ import safetensors.numpy
 from a3c.arrays import Array, Arrays
 from a3c.config.fields import settings_of
 from a3c.config.lookup import find_algorithm_if_installed
-from a3c.config.settings import Config, OnPolicySettings
+from a3c.config.settings import BEFORE_THEY_EXISTED, Config, OnPolicySettings
+from a3c.data.rollout import Rollout
 from a3c.data.spaces import Spaces
 from a3c.errors import UsageError
 from a3c.networks.layout import Layout
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.storage.files import write_atomically
+from a3c.storage.saved_batch import batch_from_tensors, batch_to_tensors, under
 
-FORMAT = 2  # format 1 differs only in its config, which has every setting and no `head`
+# Format 2 has no batch, and lacks some settings and counters. Format 1 also has every setting and no `head`.
+FORMAT = 3
 
 
 class DamagedCheckpoint(UsageError):
@@ -39,6 +42,10 @@ class Counters:
     recent_returns: list[float] = field(default_factory=list)
     recent_lengths: list[int] = field(default_factory=list)
     eval_return: float | None = None  # on the best checkpoint: the score of these very weights
+    eval_failed: float = 0.0  # and the share of that evaluation's episodes that failed
+    recent_failures: list[bool] = field(default_factory=list)
+    first_return: float | None = None  # the mean of the run's first episodes
+    recent_rollouts: list[int] = field(default_factory=list)  # their sequences, so that none counts twice
 
 
 @dataclass
@@ -52,6 +59,7 @@ class Checkpoint:
     statistics: Array
     optimizer: Array
     rule: Arrays
+    batch: Rollout | None = None  # steps that are counted, and not yet learned from
 
     def load_into(self, policy: NetworkPolicy) -> None:
         saved = Layout({name: array.shape for name, array in self.parameters.items()})
@@ -75,6 +83,8 @@ class Checkpoint:
         tensors = {"statistics": self.statistics, "optimizer": self.optimizer}
         tensors |= {f"parameters/{name}": array for name, array in self.parameters.items()}
         tensors |= {f"rule/{name}": array for name, array in self.rule.items()}
+        if self.batch:
+            tensors |= {f"batch/{name}": array for name, array in batch_to_tensors(self.batch).items()}
         tensors = {name: array.copy(order="C") for name, array in tensors.items()}
         metadata = {
             "format": str(FORMAT),
@@ -97,14 +107,16 @@ class Checkpoint:
             raise UsageError(f"{path} has checkpoint format {found}, but this a3c reads {FORMAT}: upgrade it")
         if metadata.pop("crc32", None) != _checksum(tensors, metadata):
             raise DamagedCheckpoint(f"{path} is damaged, or not a checkpoint: its checksum does not match")
+        batch = under("batch/", tensors)
         return cls(
-            Config.from_dict(json.loads(metadata["config"])),
+            Config.from_dict(BEFORE_THEY_EXISTED | json.loads(metadata["config"])),
             msgspec.convert(json.loads(metadata["spaces"]), Spaces),
             msgspec.convert(json.loads(metadata["counters"]), Counters),
-            _under("parameters/", tensors),
+            under("parameters/", tensors),
             tensors["statistics"],
             tensors["optimizer"],
-            _under("rule/", tensors),
+            under("rule/", tensors),
+            batch_from_tensors(batch) if batch else None,
         )
 
 
@@ -121,7 +133,3 @@ def _checksum(tensors: Arrays, metadata: dict[str, str]) -> str:
     for name in sorted(tensors):
         crc = zlib.crc32(tensors[name].tobytes(), crc)
     return f"{crc:08x}"
-
-
-def _under(prefix: str, tensors: Arrays) -> Arrays:
-    return {name.removeprefix(prefix): array for name, array in tensors.items() if name.startswith(prefix)}

@@ -17,7 +17,7 @@ from a3c.data.rollout import Episode, Rollout
 from a3c.data.spaces import DTYPES, Spaces
 from a3c.errors import ProtocolError
 
-VERSION = 2
+VERSION = 3
 MAX_HEADER_BYTES = 2**21
 MAX_PAYLOAD_BYTES = 2**29  # also after inflating
 MAX_FRAME_BYTES = MAX_PAYLOAD_BYTES + 2**20  # room for what deflating and encrypting can add
@@ -50,6 +50,8 @@ class Health(Struct):
     lost_episodes: Count
     seconds: tuple[Seconds, Seconds, Seconds, Seconds]  # simulator, inference, learning, waiting
     last_error: Annotated[str, Meta(max_length=MAX_ERROR_LENGTH)]
+    memory: Count = 0  # bytes, with the processes that it has started
+    starting: bool = False
 
 
 class Tagged(Struct, tag=True):
@@ -121,6 +123,12 @@ class Delivery(Tagged):
     episodes: Episodes
     episode_count: Count
 
+    @classmethod
+    def of(
+        cls, lease: int, worker: int, sequence: int, version: int, rollout: Rollout, episodes: list[Episode]
+    ) -> "Delivery":
+        return cls(lease, worker, sequence, version, rollout, *latest_episodes(episodes))
+
 
 class Credit(Tagged):
     """Learner to actor: its deliveries up to `sequence` are no longer waiting."""
@@ -178,6 +186,11 @@ class VersionMismatch(ProtocolError):
         return (
             f"{theirs} has protocol version {self.version}, and {ours} has {VERSION}: upgrade a3c on {older}"
         )
+
+
+def latest_episodes(episodes: list[Episode]) -> tuple[list[Episode], int]:
+    """As many as a message holds, and how many of them all were finished."""
+    return episodes[-MAX_EPISODES:], sum(not episode.failed for episode in episodes)
 
 
 def encode(message: Message, *, compress: bool = False, version: int = VERSION) -> list[bytes]:

@@ -141,6 +141,10 @@ class PublishedWeights:
         return int(self._labels.array[self.publications % 2, 1])
 
     @property
+    def version(self) -> int:
+        return int(self._labels.array[self.publications % 2, 0])
+
+    @property
     def round_trip(self) -> float:
         """Seconds to the learner and back."""
         return float(self._round_trip.array[0])

@@ -41,9 +41,9 @@ class EnvProcess(ChildProcess):
         self._last_progress, self._progress_at = (0.0, 0), self._clock.now()
         self._hang: str | None = None
         self._kill_at, self._stopped = float("inf"), False
-        vitals.stopping, vitals.open_episodes, vitals.sent_steps = False, 0, vitals.steps
+        vitals.stopping, vitals.is_rebuilding, vitals.open_episodes = False, False, 0
         vitals.enter(Phase.STARTING)
-        self._scratch, self._steps_before = setup.scratch, vitals.steps
+        self._scratch = setup.scratch
         self._mark, self._is_gone = secrets.choice(linux.MARKS), False
         super().__init__(_run_env_process, vitals, self._stack, self._mark, target, args)
 
@@ -79,12 +79,13 @@ class EnvProcess(ChildProcess):
         return True
 
     @property
-    def took_steps(self) -> bool:
-        return bool(self.vitals.steps > self._steps_before)
+    def has_hung(self) -> bool:
+        return self._hang is not None
 
     @property
-    def killed_from_outside(self) -> bool:
-        return self.exit_code == -signal.SIGKILL and not (self._hang or self.failure)
+    def ended_by_itself(self) -> bool:
+        """Whether it crashed or hung, and was not stopped or killed from outside."""
+        return bool(self._hang or self.failure) or not (self.returned or self.exit_code == -signal.SIGKILL)
 
     def cause_of_death(self) -> LogEntry:
         cause, stack = super().cause_of_death(), ""

@@ -30,6 +30,11 @@ def socket_folder() -> Path:
         tempfile.tempdir = usual
 
 
+def journal_folder(scratch: Path) -> Path:
+    """A new one, since workers with other settings must not go on from the journals of those before."""
+    return Path(tempfile.mkdtemp(prefix="journals-", dir=scratch))
+
+
 def actor_endpoint(scratch: Path) -> str:
     """Unencrypted, which costs a tenth as much. The scratch folder's name keeps this host's apart."""
     return f"ipc://{socket_folder() / scratch.name}"

@@ -7,16 +7,18 @@ from dataclasses import dataclass, field
 
 from a3c.config.settings import Config
 from a3c.errors import RunFailed, UsageError
+from a3c.journal.file import Journal, journal_path
 from a3c.launch.processes import process
 from a3c.launch.processes.entry_points import work
 from a3c.launch.processes.env_process import EnvProcess, new_vitals
 from a3c.launch.processes.process import LogEntry
 from a3c.transport.protocol import MAX_ERROR_LENGTH, Health
+from a3c.workers import linux
 from a3c.workers.vitals import Phase, Vitals
 from a3c.workers.worker import WorkerSpec
 
 log = logging.getLogger(__name__)
-MAX_CRASHES_BEFORE_A_ROLLOUT = 8
+MEMORY_SECONDS = 2.0  # between two looks at a worker's memory
 
 
 @dataclass
@@ -29,11 +31,8 @@ class WorkerSlot:
     restarts: int = 0
     restart_at: float = 0.0
     last_error: LogEntry | None = None
-    crashes: int = 0  # after good steps, and not counting kills from outside
-
-    def never_lasts(self) -> bool:
-        """An env may make good steps, and still crash before each rollout is whole."""
-        return not self.vitals.rollouts and self.crashes >= MAX_CRASHES_BEFORE_A_ROLLOUT
+    memory: int = 0
+    memory_due: float = 0.0
 
     def record(self, entry: LogEntry) -> None:
         if entry.level >= logging.ERROR:
@@ -44,14 +43,19 @@ class WorkerSlot:
     def health(self) -> Health:
         vitals = self.vitals
         last_error = self.last_error.text if self.last_error else ""
+        pid = self.child.pid if self.child and self.child.exit_code is None else 0
+        if time.monotonic() >= self.memory_due:
+            self.memory, self.memory_due = linux.memory_of_tree(pid), time.monotonic() + MEMORY_SECONDS
         return Health(
-            pid=self.child.pid if self.child and self.child.exit_code is None else 0,
+            pid=pid,
             steps=vitals.steps,
             unsent_steps=max(0, vitals.steps - vitals.sent_steps),
             restarts=self.restarts,
             lost_episodes=vitals.lost_episodes,
             seconds=vitals.time_spent(),
             last_error=last_error.encode(errors="replace").decode()[:MAX_ERROR_LENGTH],
+            memory=self.memory,
+            starting=vitals.phase == Phase.STARTING or (self.child is not None and not pid),
         )
 
 
@@ -111,12 +115,12 @@ class Supervisor:
             return
         self.env_has_worked = self.env_has_worked or any(slot.vitals.has_worked for slot in self.slots)
         patience = self._config.patience if self.env_has_worked else 0.0
-        failing = [slot for slot in self.slots if slot.never_lasts() or slot.vitals.keeps_failing(patience)]
+        failing = [slot for slot in self.slots if slot.vitals.keeps_failing(patience)]
         if failing and (self._config.sync or len(failing) == len(self.slots)):
             slot = failing[0]
             if slot.child and slot.child.exit_code is None:  # the cause may still be in its pipe
                 self._handle_events(slot, slot.child, slot.child.receive())
-            waited = f" after --patience {patience:g} s" if patience and not slot.never_lasts() else ""
+            waited = f" after --patience {patience:g} s" if patience else ""
             cause = slot.last_error or "no good step"
             raise RunFailed(f"the env keeps failing{waited}; worker {slot.index}: {cause}")
 
@@ -132,10 +136,16 @@ class Supervisor:
         if child.failure and child.failure.kind is UsageError and not slot.vitals.steps:
             raise UsageError(child.failure.text)  # no restart can mend that
         if child.exit_code is not None:
-            slot.record(child.cause_of_death())
-            slot.vitals.lost_episodes += slot.vitals.open_episodes
-            if not child.killed_from_outside and child.took_steps:
-                slot.crashes += 1
-            slot.vitals.record_failure()
-            slot.vitals.enter(Phase.WAITING)
-            slot.restart_at = time.monotonic() + slot.vitals.back_off
+            self._note_end(slot, child)
+
+    def _note_end(self, slot: WorkerSlot, child: EnvProcess) -> None:
+        if journal := Journal.open(journal_path(self._spec.journals, slot.index), self._spec.spaces):
+            journal.interrupt(env_failed=child.ended_by_itself)
+        slot.vitals.enter(Phase.WAITING)
+        cause = child.cause_of_death()
+        if slot.vitals.is_rebuilding and child.returned:
+            return
+        slot.record(cause)
+        slot.vitals.lost_episodes += slot.vitals.open_episodes
+        slot.vitals.record_failure()
+        slot.restart_at = time.monotonic() + slot.vitals.back_off

@@ -6,15 +6,24 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 
-from a3c.launch.runs.figures import duration, figure, replay_summary, step_count
+from a3c.launch.runs.figures import (
+    duration,
+    figure,
+    outlook,
+    replay_summary,
+    return_with_trend,
+    share,
+    step_count,
+)
 from a3c.launch.runs.status import Status
 
 log = logging.getLogger(__name__)
+LINE_SECONDS = 3.0
 
 
 @contextlib.contextmanager
 def progress_view(*, live: bool) -> Iterator[Callable[[Status], None]]:
-    """Plain lines always go to the log. They come at every report at first, then every ten seconds."""
+    """Plain lines always go to the log. They come at every report at first, then every few seconds."""
     # The live view takes over the terminal, which runs in several threads could not share.
     live = live and sys.stdout.isatty() and threading.current_thread() is threading.main_thread()
     shown, due = 0, 0.0
@@ -22,7 +31,7 @@ def progress_view(*, live: bool) -> Iterator[Callable[[Status], None]]:
     def plain(status: Status) -> None:
         nonlocal shown, due
         if (seconds := status["metrics"]["seconds"]) >= due or shown < 10:
-            shown, due = shown + 1, seconds + 10
+            shown, due = shown + 1, seconds + LINE_SECONDS
             log.log(logging.DEBUG if live else logging.INFO, "%s", progress_line(status))
 
     if not live:
@@ -45,8 +54,11 @@ def progress_line(status: Status) -> str:
     parts = [
         f"{m['progress']:4.0%} step {step_count(status)}",
         duration(m["seconds"]),
+        f"return {return_with_trend(status)}",
+        f"length {figure(m['length_mean'])}",
+        f"failed {share(m['failed_episodes'])}",
         f"{figure(m['steps_per_s'])} steps/s",
-        f"return {figure(m['return_mean'])}",
+        outlook(status),
         f"lr {m['learning_rate']:.1e}",
         f"entropy {figure(m['entropy'])}",
         f"loss: {losses}",
@@ -55,4 +67,4 @@ def progress_line(status: Status) -> str:
     ]
     if "replay_steps" in m:
         parts.append(f"replay {replay_summary(status)}")
-    return " | ".join(parts)
+    return " | ".join(filter(None, parts))

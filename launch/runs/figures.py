@@ -2,6 +2,7 @@
 
 from a3c.launch.runs.status import Status
 
+DAY = 24 * 3600
 BUSY = 0.75  # of the time; a side that works for less counts as waiting
 
 
@@ -16,6 +17,36 @@ def figure(value: float | None) -> str:
 def duration(seconds: float) -> str:
     minutes, second = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02d}:{second:02d}"
+
+
+def share(value: float) -> str:
+    return f"{value:.0%}" if not 0 < value < 0.01 else "<1%"
+
+
+def return_with_trend(status: Status) -> str:
+    score, change = figure(status["metrics"]["return_mean"]), status.get("return_change")
+    if change is None:
+        return score
+    return f"{score} ({'+' if change >= 0 else '-'}{figure(abs(change))})"
+
+
+def outlook(status: Status) -> str:
+    """What the run waits for, and when its first update and its end are due."""
+    parts = []
+    if waiting_for := status.get("waiting_for"):
+        parts.append(f"waiting for {waiting_for}")
+    if first := status.get("first_update_in"):
+        # Until an episode has ended, nothing says how often a reset will hold the steps up.
+        parts.append(
+            f"first update in {duration(first)}{'' if status['metrics']['episodes'] else ' or more'}"
+        )
+    if (end := status.get("end_in")) is not None:
+        parts.append(f"{long_duration(end)} left")
+    return ", ".join(parts)
+
+
+def long_duration(seconds: float) -> str:
+    return f"{seconds / DAY:,.1f} days" if seconds > 2 * DAY else duration(seconds)
 
 
 def replay_summary(status: Status) -> str:

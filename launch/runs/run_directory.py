@@ -27,6 +27,7 @@ from a3c.storage.run_folder import RunFolder
 from a3c.transport.tokens import KEY_BYTES, Token
 
 FORMAT = 1
+STARTING = {"state": "running", "metrics": {}, "hosts": [], "waiting_for": "one env to start"}
 STALE_SECONDS = 10  # while its learner's loop turns, a run writes its status at least every three
 PACKAGES = ("numpy", "gymnasium", "torch", "pyzmq", "msgspec", "safetensors", "ale-py", "mujoco")
 
@@ -211,6 +212,8 @@ class RunDirectory:
         try:
             status: dict[str, Any] = json.loads(self.status.read_bytes())
         except (OSError, ValueError) as error:
+            if self.is_live:
+                return dict(STARTING)
             raise UsageError(f"{self.path} has no readable status.json: no run has started there") from error
         if status["state"] != "running":
             return status

@@ -6,7 +6,9 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
+from a3c.config.settings import Config
 from a3c.errors import printable
+from a3c.launch.runs.forecast import Forecast
 from a3c.learner.events import HostReport, Report
 from a3c.learner.intake.hosts import WorkerRecord
 from a3c.transport.protocol import Health
@@ -19,7 +21,9 @@ Status = dict[str, Any]
 class StatusBoard:
     """Builds the content of status.json. Rates and shares are differences over the last few reports."""
 
-    def __init__(self) -> None:
+    def __init__(self, config: Config) -> None:
+        self._forecast = Forecast(config)
+        self._returns: deque[tuple[float, float]] = deque()
         self._history: deque[dict[str, list[Health]]] = deque(maxlen=5)
         self.latest: Status = {
             "format": FORMAT,
@@ -38,10 +42,26 @@ class StatusBoard:
         hosts = [self._host(host, health[host.name]) for host in report.hosts if host.records]
         self._history.append(health)
         workers = [worker for host in hosts for worker in host["workers"]]
-        unsent = sum(own.unsent_steps for host in health.values() for own in host)
+        everyone = [own for host in health.values() for own in host]
         return self.note(
-            metrics=report.metrics, hosts=hosts, time_shares=_mean_shares(workers), unsent_steps=unsent
+            metrics=report.metrics,
+            hosts=hosts,
+            time_shares=_mean_shares(workers),
+            unsent_steps=sum(own.unsent_steps for own in everyone),
+            return_change=self._return_change(report),
+            **self._forecast.update(report, everyone),
         )
+
+    def _return_change(self, report: Report) -> float | None:
+        """Over about the last tenth of the steps."""
+        steps, score, past = report.metrics["steps"] or 0, report.metrics["return_mean"], self._returns
+        if score is None:
+            return None
+        if not past or steps > 1.01 * past[-1][0]:
+            past.append((steps, score))
+        while len(past) > 1 and past[1][0] <= 0.9 * steps:
+            past.popleft()
+        return score - past[0][1] if past[0][0] < steps else None
 
     def _host(self, host: HostReport, health: list[Health]) -> Status:
         earlier = next((past[host.name] for past in self._history if past.get(host.name)), [])
@@ -50,7 +70,7 @@ class StatusBoard:
             for index, (record, now) in enumerate(zip(host.records, health, strict=False))
         ]
         lags = [worker["lag"] for worker in workers if worker["lag"] is not None]
-        summed = ("steps", "steps_per_s", "drops", "restarts", "lost_episodes")
+        summed = ("steps", "steps_per_s", "drops", "restarts", "lost_episodes", "memory")
         return {
             "name": host.name,
             **{name: sum(worker[name] for worker in workers) for name in summed},
@@ -75,6 +95,7 @@ def _worker(index: int, record: WorkerRecord, now: Health, before: Health | None
         "drops": record.drops,
         "restarts": now.restarts,
         "lost_episodes": now.lost_episodes,
+        "memory": now.memory,
         "last_error": printable(now.last_error) or None,
         "time_shares": {name: seconds / elapsed for name, seconds in zip(ACTIVITIES, spent, strict=True)},
     }

@@ -9,11 +9,19 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
-from a3c.launch.runs.figures import duration, figure, replay_summary, step_count
+from a3c.launch.runs.figures import (
+    duration,
+    figure,
+    outlook,
+    replay_summary,
+    return_with_trend,
+    share,
+    step_count,
+)
 from a3c.launch.runs.status import ACTIVITIES, Status, bottleneck
 
 BAR_WIDTH = 30
-WORKER_COLUMNS = ("steps/s", "lag", "drops", "restarts", "lost", "sim", "infer", "learn", "wait")
+WORKER_COLUMNS = ("steps/s", "lag", "drops", "restarts", "lost", "MB", "sim", "infer", "learn", "wait")
 
 
 @contextlib.contextmanager
@@ -34,7 +42,7 @@ def status_text(status: Status) -> str:
     if status.get("address") and status["state"] == "running":
         state += f", listening on {status['address']}"
     if not status["metrics"]:
-        return f"{state}\nno steps yet"
+        return f"{state}\nno steps yet\n{outlook(status)}".rstrip()
     text = io.StringIO()
     # Hosts choose their own names, and rich would read a name with brackets or colons as markup.
     console = Console(file=text, width=200, color_system=None, markup=False, emoji=False)
@@ -51,21 +59,23 @@ def status_text(status: Status) -> str:
 def _progress_panel(status: Status) -> Group:
     m = status["metrics"]
     filled = round(BAR_WIDTH * m["progress"])
-    left = duration(m["seconds"] * (1 / m["progress"] - 1)) if m["progress"] else "-"
     bar = "█" * filled + "░" * (BAR_WIDTH - filled)
-    bar += f" {m['progress']:4.0%}  {duration(m['seconds'])} elapsed, {left} left"
+    bar += f" {m['progress']:4.0%}  {duration(m['seconds'])} elapsed"
     # The values have a least width, so that the columns do not jump as they change.
     grid = Table.grid(
         *(Column(min_width=width, no_wrap=True) for width in (8, 16, 8, 16, 8, 0)), padding=(0, 1)
     )
-    score, speed, rate = figure(m["return_mean"]), figure(m["steps_per_s"]), f"{m['learning_rate']:.1e}"
-    episodes, workers = f"{m['episodes']:,}", str(m["workers"])
-    grid.add_row("return", score, "steps", step_count(status), "steps/s", speed)
-    grid.add_row("entropy", figure(m["entropy"]), "episodes", episodes, "workers", workers)
-    grid.add_row("loss", figure(m["total_loss"]), "lr", rate, "lag", figure(m["lag_mean"]))
+    speed, rate = figure(m["steps_per_s"]), f"{m['learning_rate']:.1e}"
+    failed = share(m["failed_episodes"]) if "failed_episodes" in m else "-"  # an older run's status has none
+    grid.add_row("return", return_with_trend(status), "length", figure(m["length_mean"]), "failed", failed)
+    grid.add_row("steps", step_count(status), "episodes", f"{m['episodes']:,}", "steps/s", speed)
+    grid.add_row("entropy", figure(m["entropy"]), "loss", figure(m["total_loss"]), "lr", rate)
+    grid.add_row("workers", str(m["workers"]), "lag", figure(m["lag_mean"]))
     shares = "  ".join(f"{name} {status['time_shares'][name]:.0%}" for name in ACTIVITIES)
     shares += f"  | learner {m['learner_busy']:.0%}"
     lines = [shares]
+    if status["state"] == "running" and (ahead := outlook(status)):
+        lines.insert(0, ahead)
     if "replay_steps" in m:
         lines.append(f"replay: {replay_summary(status)}")
     return Group(Text(bar, no_wrap=True), grid, Text("\n".join(lines), no_wrap=True))
@@ -84,4 +94,5 @@ def _worker_table(status: Status) -> Table:
 def _cells(part: Status) -> list[str]:
     rates = [figure(part[name]) for name in ("steps_per_s", "lag")]
     counts = [str(part[name]) for name in ("drops", "restarts", "lost_episodes")]
-    return [*rates, *counts, *(f"{part['time_shares'][name]:.0%}" for name in ACTIVITIES)]
+    memory = f"{part['memory'] / 1e6:,.0f}" if part.get("memory") else "-"
+    return [*rates, *counts, memory, *(f"{part['time_shares'][name]:.0%}" for name in ACTIVITIES)]

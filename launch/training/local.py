@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 
 import zmq
 
@@ -9,7 +10,7 @@ from a3c.config.lookup import find_algorithm
 from a3c.launch.processes.env_process import new_vitals, stop_all
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.process import POLL_SECONDS, wait_for
-from a3c.launch.processes.scratch import actor_endpoint
+from a3c.launch.processes.scratch import actor_endpoint, journal_folder
 from a3c.launch.processes.supervisor import Supervisor
 from a3c.launch.training.learner_process import LearnerProcess
 from a3c.launch.training.monitor import Monitor
@@ -26,14 +27,18 @@ def run_in_processes(
 ) -> None:
     supervisor = Supervisor(env_has_worked=monitor.env_has_worked)
     if setup.config.workers:
-        info = probe(setup, interrupts.check, env_has_worked=monitor.env_has_worked)
+        info = probe(
+            setup,
+            functools.partial(_while_probing, monitor, interrupts),
+            env_has_worked=monitor.env_has_worked,
+        )
         spec, worker_spec = _connect_specs(setup, spec, info, actor_endpoint(setup.scratch), seed_offset)
     learner = LearnerProcess(spec, monitor)
     try:
         if setup.config.workers:
             supervisor.start(worker_spec)
         monitor.local_health = supervisor.health
-        while not (monitor.outcome or monitor.wants_stop or interrupts.received):
+        while not (monitor.outcome or monitor.is_ending or monitor.wants_stop or interrupts.received):
             wait_for([learner.child, *supervisor.children], POLL_SECONDS)
             supervisor.poll()
             learner.poll(restart=not interrupts.received)
@@ -82,13 +87,18 @@ def run_serially(
                     stop = monitor.wants_stop or interrupts.received
                     outcome = "stopped" if stop else loop.tick(0)
                     if outcome:
-                        loop.finish(outcome)
+                        loop.finish(outcome, worker_spec.journals)
                         break
                 monitor.evaluator.poll()
                 supervisor.raise_if_all_failing()
         except Exception:
             loop.save_before_failing()
             raise
+
+
+def _while_probing(monitor: Monitor, interrupts: Interrupts) -> None:
+    interrupts.check()
+    monitor.show_starting()
 
 
 def _connect_specs(
@@ -98,5 +108,6 @@ def _connect_specs(
     shared = None
     if find_algorithm(config.algo).actors_learn:
         shared = SharedModel(config, info.size, config.workers or 0)
-    spec = dataclasses.replace(spec, local=LocalActors(info.spaces, endpoint, published, shared))
-    return spec, WorkerSpec(setup, info.spaces, endpoint, published, seed_offset, shared)
+    journals = journal_folder(setup.scratch)
+    spec = dataclasses.replace(spec, local=LocalActors(info.spaces, endpoint, published, shared, journals))
+    return spec, WorkerSpec(setup, info.spaces, endpoint, published, journals, seed_offset, shared)

@@ -11,7 +11,8 @@ from collections.abc import Callable
 from typing import Any
 
 from a3c.errors import RunFailed, UsageError
-from a3c.launch.runs.figures import duration, figure
+from a3c.launch.runs.display import LINE_SECONDS
+from a3c.launch.runs.figures import duration, figure, share
 from a3c.launch.runs.recorder import Recorder
 from a3c.launch.runs.run_directory import RunDirectory
 from a3c.launch.runs.run_log import RunLog
@@ -47,11 +48,12 @@ class Monitor:
         self._config, self._directory, self._run_log = setup.config, directory, run_log
         self._show, self._callback = show, callback
         self._first_path, self._has_moved = directory.path, False
-        self._recorder, self._board = Recorder(directory), StatusBoard()
+        self._recorder, self._board = Recorder(directory), StatusBoard(setup.config)
         self.evaluator = PeriodicEvaluator(setup, directory.archive)
         self.env_has_worked = directory.has_trained_on(setup.config)
         self.secret, self.port = directory.secret(), directory.last_port()
-        self.started = self.wants_stop = False
+        self.started = self.wants_stop = self.is_ending = False
+        self._began = self._spoke_at = time.monotonic()
         self.outcome: events.Outcome | None = None
         self.learner_pid = os.getpid()
         self.local_health: Callable[[], list[Health]] = list
@@ -77,8 +79,16 @@ class Monitor:
                 self._report(event._replace(metrics=event.metrics | self.evaluator.unreported))
             case events.Snapshot():
                 self.evaluator.offer(event.checkpoint)
+            case events.Ending():
+                self.is_ending = True
             case events.Done():
                 self.outcome = event.outcome
+
+    def show_starting(self) -> None:
+        """Called often while the first env is built, which may take minutes."""
+        if (now := time.monotonic()) - self._spoke_at >= LINE_SECONDS:
+            self._spoke_at = now
+            log.info("Waiting for one env to start, to learn its spaces: %s", duration(now - self._began))
 
     def conclude(self, *, failed: bool) -> None:
         if not self.started:
@@ -101,6 +111,8 @@ class Monitor:
         log.info(
             "The run %s at step %s, after %s, with a mean return of %s.", ending, f"{steps:,}", seconds, score
         )
+        if failed := metrics["failed_episodes"]:
+            log.warning("%s of the recent episodes failed, and are not in that mean", share(failed))
         if not (saved := self._directory.archive.newest_first()):
             log.warning("%s was deleted or moved after the last checkpoint was saved in it", self._first_path)
             return

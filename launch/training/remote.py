@@ -19,10 +19,11 @@ from a3c.config.common import TimeoutSettings
 from a3c.config.fields import settings_of
 from a3c.config.settings import Config
 from a3c.errors import RunFailed, UsageError, printable
+from a3c.journal.reading import leftovers
 from a3c.launch.processes import fork_server
 from a3c.launch.processes.env_process import stop_all
-from a3c.launch.processes.interrupts import Interrupts
-from a3c.launch.processes.scratch import actor_endpoint, scratch_folder
+from a3c.launch.processes.interrupts import Interrupted, Interrupts
+from a3c.launch.processes.scratch import actor_endpoint, journal_folder, scratch_folder
 from a3c.launch.processes.supervisor import Supervisor
 from a3c.launch.runs.run_directory import RunDirectory
 from a3c.launch.runs.run_log import RunLog
@@ -90,6 +91,7 @@ class HostSetup:
     setup: EnvSetup
     info: EnvInfo
     relay: Relay
+    journals: Path
 
 
 class RemoteHost:
@@ -169,13 +171,33 @@ class RemoteHost:
         if not self._supervisor.slots:
             endpoint = actor_endpoint(self._scratch)
             self._supervisor.start(
-                WorkerSpec(setup, info.spaces, endpoint, relay.published, self._host_id, remote=True)
+                WorkerSpec(
+                    setup,
+                    info.spaces,
+                    endpoint,
+                    relay.published,
+                    prepared.journals,
+                    self._host_id,
+                    remote=True,
+                )
             )
         try:
             relay.run(connection, welcome, self._idle, self._supervisor.health)
+        except (Interrupted, RunFailed):
+            self._send_last_steps(connection, prepared)
+            raise
         finally:
             self._lost_since = time.monotonic()
         raise RunOver
+
+    def _send_last_steps(self, connection: LearnerConnection, prepared: HostSetup) -> None:
+        for child in self._supervisor.children:
+            child.stop()
+        relay, config = prepared.relay, prepared.setup.config
+        relay.forward_last_deliveries(connection)
+        for delivery in leftovers(prepared.journals, config, prepared.info.spaces, relay.published.lease):
+            delivery.version = min(delivery.version, relay.published.version)
+            connection.send(delivery)
 
     def _ask(self, connection: LearnerConnection, question: protocol.Upward, expected: type[T]) -> T:
         reply = connection.request(question, self._idle)
@@ -204,7 +226,8 @@ class RemoteHost:
         fork_server.warm_up(torch=config.asks_for_torch)
         setup = EnvSetup(config, self._scratch)
         info = probe(setup, self._interrupts.check, env_has_worked=self._supervisor.env_has_worked)
-        return HostSetup(setup, info, Relay(self._context, actor_endpoint(self._scratch), info.size))
+        relay = Relay(self._context, actor_endpoint(self._scratch), info.size)
+        return HostSetup(setup, info, relay, journal_folder(self._scratch))
 
     def _idle(self, seconds: float = 0.0) -> None:
         self._interrupts.check()

@@ -48,6 +48,8 @@ def run_training(
         if plan.resumes:
             for warning in directory.damage().values():
                 log.warning("%s", warning)
+            if config.on_failure == "ignore" and "on_failure" not in plan.given:
+                log.info("This run ignores steps that the env fails on; --on-failure penalize changes that")
         _check_replay(directory, config, resumes=plan.resumes)
         setup = EnvSetup(config, stack.enter_context(scratch_folder()), pickled_factory)
         initial = None

@@ -9,14 +9,17 @@ from collections import Counter, deque
 from dataclasses import dataclass
 
 from a3c.data.rollout import Rollout
+from a3c.learner.intake.duplicates import TakenRollouts
+from a3c.learner.intake.forming import FormingBatch
 from a3c.learner.intake.hosts import Host, HostRegistry, WorkerRecord
 from a3c.learner.intake.server import Peer, Server
 from a3c.learner.metrics import Metrics
 from a3c.learner.model import Model
+from a3c.learning.failures import resolve_failures
 from a3c.transport import protocol
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class PendingRollout:
     """A delivery, and who sent it."""
 
@@ -36,14 +39,18 @@ class PendingRollout:
 class Batcher(ABC):
     """Rollouts wait in a backlog until the `Learner` wants data, and then enter the batch that is forming."""
 
-    def __init__(self, model: Model, server: Server, registry: HostRegistry, metrics: Metrics) -> None:
+    def __init__(
+        self, model: Model, server: Server, registry: HostRegistry, metrics: Metrics, taken: TakenRollouts
+    ) -> None:
         self._config, self._model = model.config, model
         self._server, self._registry, self._metrics = server, registry, metrics
         self._backlog: deque[PendingRollout] = deque()
         self._waiting: Counter[tuple[int, int]] = Counter()
-        self._forming: list[PendingRollout] = []
-        self._forming_size = 0
+        self._taken = taken
+        self._forming = FormingBatch(self._config.rollout)
+        self._in_forming: list[PendingRollout] = []
         self._observed: list[PendingRollout] = []
+        self._observed_batch: Rollout | None = None  # until its update starts, unless the `Learner` keeps it
 
     @property
     @abstractmethod
@@ -62,11 +69,27 @@ class Batcher(ABC):
     @abstractmethod
     def _is_full(self) -> bool: ...
 
+    @property
+    @abstractmethod
+    def batch_steps(self) -> int: ...
+
+    @abstractmethod
+    def pass_over(self, pending: PendingRollout) -> None:
+        """For a rollout that must not be learned from, by a worker that stays in the run."""
+
     @abstractmethod
     def after_update(self, learned: list[PendingRollout]) -> None:
         """Called once the weights that came of these rollouts are published."""
 
     def put(self, pending: PendingRollout) -> None:
+        if self._taken.has(pending.source, pending.delivery.rollout):
+            self._credit_copy(pending)
+            return
+        if twin := self._twin_of(pending):
+            # The first copy has the episodes, and the second says where the credit must go now.
+            twin.host, twin.peer, twin.delivery.lease = pending.host, pending.peer, pending.delivery.lease
+            twin.delivery.sequence = max(twin.delivery.sequence, pending.delivery.sequence)
+            return
         lag = self._model.live.version.total - pending.delivery.version
         if self._max_lag is not None and lag > self._max_lag:
             pending.record.lag = lag
@@ -89,17 +112,34 @@ class Batcher(ABC):
             if not admitted:
                 return
             for pending in admitted:
-                delivery = pending.delivery
-                steps.add(delivery.rollout.steps)
-                self._metrics.add_episodes(delivery.episodes, delivery.episode_count)
-                self._forming.append(pending)
-                self._forming_size += delivery.rollout.valid.size
+                self._enter(pending)
             if self._is_full():
                 self._hand_over()
 
+    def restore(self, batch: Rollout, *, at_once: bool) -> None:
+        """Takes a checkpoint's batch, whose steps are counted already."""
+        self._forming.add_saved(batch)
+        if at_once or 0 < self.batch_steps <= self._forming.size:
+            self._hand_over()
+
+    def take_in_all(self) -> None:
+        """At a stop: what is waiting goes to where it will be saved, wanted or not."""
+        while self._backlog:
+            self._enter(pending := self._remove(self._backlog[0]))
+            self._credit(pending)
+            if self._model.learner.keeps_batches:
+                self._hand_over()
+
+    def unlearned(self) -> list[Rollout]:
+        """The steps that are counted, but that neither an update nor the `Learner` has taken for good."""
+        return [part for part in (self._observed_batch, self._forming.joined()) if part]
+
+    def missing_steps(self) -> int:
+        return max(0, self.batch_steps - self._forming.size)
+
     def take_observed(self) -> list[PendingRollout]:
         """The rollouts that the `Learner` has been given since the last call."""
-        observed, self._observed = self._observed, []
+        observed, self._observed, self._observed_batch = self._observed, [], None
         return observed
 
     def drop(self, pending: PendingRollout) -> None:
@@ -107,11 +147,34 @@ class Batcher(ABC):
         self._metrics.dropped += 1
         self._credit(pending)
 
+    def _enter(self, pending: PendingRollout) -> None:
+        delivery = pending.delivery
+        self._model.live.steps.add(delivery.rollout.steps)
+        self._metrics.episodes.add(delivery.episodes, delivery.episode_count)
+        pending.host.add_episodes(delivery.episodes)
+        self._taken.add(pending.source, delivery.rollout)
+        self._forming.add(delivery.rollout)
+        self._in_forming.append(pending)
+
     def _hand_over(self) -> None:
-        if self._forming:
-            self._model.learner.observe(Rollout.join([pending.delivery.rollout for pending in self._forming]))
-            self._observed += self._forming
-            self._forming, self._forming_size = [], 0
+        if not (batch := self._forming.joined()):
+            return
+        learner = self._model.learner
+        learner.observe(resolve_failures(batch, self._config, self._model.policy.normalizer))
+        self._observed += self._in_forming
+        self._observed_batch = None if learner.keeps_batches else batch
+        self._forming, self._in_forming = FormingBatch(self._config.rollout), []
+
+    def _twin_of(self, pending: PendingRollout) -> PendingRollout | None:
+        """A copy of the same rollout that is still waiting."""
+        if not self._waiting[pending.source] or (sequence := pending.delivery.rollout.sequence) is None:
+            return None
+        own = (other for other in self._backlog if other.source == pending.source)
+        return next((other for other in own if other.delivery.rollout.sequence == sequence), None)
+
+    def _credit_copy(self, pending: PendingRollout) -> None:
+        """For a rollout that has entered a batch before."""
+        self._credit(pending)
 
     def _credit(self, pending: PendingRollout) -> None:
         delivery = pending.delivery
@@ -144,7 +207,14 @@ class AsyncBatcher(Batcher):
         return [oldest]
 
     def _is_full(self) -> bool:
-        return self._forming_size >= self._model.learner.batch_steps
+        return self._forming.size >= self.batch_steps
+
+    @property
+    def batch_steps(self) -> int:
+        return self._model.learner.batch_steps
+
+    def pass_over(self, pending: PendingRollout) -> None:
+        self.drop(pending)
 
     def after_update(self, learned: list[PendingRollout]) -> None:
         """Their credits went back as they entered the batch."""
@@ -155,13 +225,14 @@ class SyncBatcher(Batcher):
 
     _max_lag = 0
     _max_waiting = 1
+    _copies: list[PendingRollout] | None = None  # that have come during this update; None between updates
 
     def _admit(self) -> list[PendingRollout]:
         hosts = self._registry.hosts
-        for departed in [pending for pending in self._backlog if pending.host not in hosts]:
-            self._remove(departed)
-        if len(self._backlog) < sum(len(host.workers) for host in hosts):
+        present = sum(pending.host in hosts for pending in self._backlog)
+        if not present or present < sum(len(host.workers) for host in hosts):
             return []
+        self._copies = []
         # The order of arrival differs from run to run, and would change the order of the sums.
         return [
             self._remove(pending) for pending in sorted(self._backlog, key=lambda pending: pending.source)
@@ -170,10 +241,30 @@ class SyncBatcher(Batcher):
     def _is_full(self) -> bool:
         return True
 
+    @property
+    def batch_steps(self) -> int:
+        workers = sum(len(host.workers) for host in self._registry.hosts)
+        return workers * self._config.envs_per_worker * self._config.rollout
+
+    def pass_over(self, pending: PendingRollout) -> None:
+        """It goes in with no steps, since the batch would wait for this worker for ever."""
+        delivery = pending.delivery
+        delivery.rollout.valid[:] = delivery.rollout.terminated[:] = False
+        delivery.episodes, delivery.episode_count = [], 0
+        pending.record.drops += 1
+        self.put(pending)
+
     def after_update(self, learned: list[PendingRollout]) -> None:
         # A credit that reached a host before the new weights would start a rollout with the old ones.
         self._registry.offer_weights(to_all=True)
-        for pending in learned:
+        for pending in (*learned, *(self._copies or ())):
             self._credit(pending)
+        self._copies = None
         for pending in list(self._backlog):  # from a host that joined during the update, so already stale
             self.drop(self._remove(pending))
+
+    def _credit_copy(self, pending: PendingRollout) -> None:
+        if self._copies is None:
+            self._credit(pending)
+        else:
+            self._copies.append(pending)

@@ -1,13 +1,16 @@
 """Checks each message that reaches the learner, and passes it to the part that it concerns."""
 
 import math
+import time
 
 from a3c.errors import ProtocolError, RunFailed, printable
+from a3c.learner.episodes import WINDOW
 from a3c.learner.guard import DivergenceGuard
 from a3c.learner.intake.batchers import Batcher, PendingRollout
+from a3c.learner.intake.host_screen import HostScreen
 from a3c.learner.intake.hosts import HostRegistry, settings_for_hosts
 from a3c.learner.intake.server import Peer, Server
-from a3c.learner.metrics import WINDOW, Metrics
+from a3c.learner.metrics import Metrics
 from a3c.learner.model import Model
 from a3c.transport import protocol
 
@@ -28,6 +31,7 @@ class Dispatcher:
     ) -> None:
         self._server, self._model, self._registry = server, model, registry
         self._batcher, self._metrics, self._guard = batcher, metrics, guard
+        self._screen = HostScreen(model, registry)
 
     def handle(self, peer: Peer, message: protocol.Message) -> None:
         try:
@@ -64,7 +68,10 @@ class Dispatcher:
             self._raise_if_nothing_is_accepted(error)
             raise
         pending.record.refused_in_a_row = 0
-        self._batcher.put(pending)
+        if self._screen.passes(host, delivery.rollout):
+            self._batcher.put(pending)
+        else:
+            self._batcher.pass_over(pending)
 
     def _raise_if_nothing_is_accepted(self, error: ProtocolError) -> None:
         records = [record for host in self._registry.hosts for record in host.workers]
@@ -79,7 +86,9 @@ class Dispatcher:
         self._metrics.dropped += progress.dropped
         # A report covers half a second, so with short episodes it would fill the whole window by itself.
         share = math.ceil(WINDOW / len(host.workers))
-        self._metrics.add_episodes(progress.episodes[-share:], progress.episode_count)
+        self._metrics.episodes.add(progress.episodes[-share:], progress.episode_count)
+        host.add_episodes(progress.episodes)
+        host.usual_at = time.monotonic()
         if not progress.updates:
             self._guard.dropped(progress.dropped)
             return

@@ -3,12 +3,15 @@
 import logging
 import secrets
 import time
+from collections import deque
 from dataclasses import dataclass, field
 
 from a3c.clock import AwakeClock
 from a3c.config import for_hosts
 from a3c.config.settings import Config
+from a3c.data.rollout import Episode
 from a3c.errors import ProtocolError, printable
+from a3c.learner.episodes import HOST_WINDOW
 from a3c.learner.intake.server import Peer, Server
 from a3c.learner.model import Model
 from a3c.transport import protocol
@@ -40,6 +43,11 @@ class Host:
     sent_at: float = 0.0
     acknowledged: bool = True
     warned: bool = False
+    usual_at: float = field(default_factory=time.monotonic)  # when its readings last fitted the statistics
+    recent_returns: deque[float] = field(default_factory=lambda: deque(maxlen=HOST_WINDOW))
+
+    def add_episodes(self, episodes: list[Episode]) -> None:
+        self.recent_returns.extend(episode.score for episode in episodes if not episode.failed)
 
 
 class HostRegistry:

@@ -36,6 +36,7 @@ UPDATES_PER_JOB = 8  # the loop publishes after each job, which costs as much as
 DEFAULT_SIZE, DEFAULT_MAX_BYTES = 10**6, 4 * 10**9
 MAX_SCALED_RETURN = 10
 RATIO_REPORTS = 5
+FIRST_MEASURED_STEPS = 8  # among fewer, an outlier could not be told from the rest
 
 
 class Batch(NamedTuple):
@@ -59,6 +60,7 @@ class ReplayLearner(Learner):
 
     settings: ReplaySettings
     batch_steps = 1  # each rollout goes to the replay as it arrives
+    keeps_batches = True
 
     def __init__(self, config: Config, policy: NetworkPolicy, optimizer: Optimizer) -> None:
         self.config, self.policy, self.optimizer = config, policy, optimizer
@@ -73,6 +75,7 @@ class ReplayLearner(Learner):
         self._is_trained, self._largest_return = False, 0.0
         self._sparse_columns = SparseColumns(policy.normalizer)
         self._new_moments: Array | None = None
+        self._unmeasured: list[Rollout] = []
         self._steps_added = self._updates_begun = 0
         self._marks = deque([(0, 0)], RATIO_REPORTS)
 
@@ -118,6 +121,14 @@ class ReplayLearner(Learner):
             rewards = [np.clip(own, -1, 1) for own in rewards]
         for returns in (batch.running_returns[batch.valid], *rewards):
             self._largest_return = max(self._largest_return, float(np.abs(returns).max(initial=0)))
+        self._unmeasured.append(batch)
+        if self._store.held >= FIRST_MEASURED_STEPS or not self._warming_up:
+            self._measure(Rollout.join(self._unmeasured))
+            self._unmeasured = []
+        elif self._new_moments is None:  # under --sync, actors wait for a job, however empty
+            self._new_moments = np.zeros_like(self.policy.normalizer.statistics)
+
+    def _measure(self, batch: Rollout) -> None:
         for rollout in self._store.for_statistics(batch):
             moments = self._sparse_columns.measure(rollout)
             self._new_moments = moments if self._new_moments is None else merge(self._new_moments, moments)
@@ -177,6 +188,10 @@ class ReplayLearner(Learner):
     def actor_values(self) -> dict[str, float]:
         return {"random": float(self._warming_up and not self._is_trained)}
 
+    def warm_up_left(self) -> int:
+        # A small replay could never hold the whole warm-up, as some rows hold only an observation.
+        return max(0, max(1, min(self.settings.warm_up, self._capacity // 4)) - self._store.held)
+
     def report(self) -> Stats:
         updates, steps = self._marks[0]
         self._marks.append((self._updates_begun, self._steps_added))
@@ -189,8 +204,7 @@ class ReplayLearner(Learner):
 
     @property
     def _warming_up(self) -> bool:
-        # A small replay could never hold the whole warm-up, as some rows hold only an observation.
-        return self._store.held < max(1, min(self.settings.warm_up, self._capacity // 4))
+        return self.warm_up_left() > 0
 
     def _band(self) -> tuple[float, float]:
         settings = self.settings
@@ -235,13 +249,14 @@ class ReplayLearner(Learner):
 
     def _prepared(self, drawn: Transitions) -> Batch:
         normalizer, scale = self.policy.normalizer, self.policy.normalizer.reward_scale
+        factor = self.config.reward_scale
         if self._largest_return:  # when rewards are rare, their deviation is tiny beside their size
             scale = min(scale, MAX_SCALED_RETURN / self._largest_return)
         return Batch(
             drawn.observations,
             normalizer.inputs(drawn.observations),
             drawn.actions,
-            drawn.rewards[:, None] * np.float32(scale * self.config.reward_scale),
+            normalizer.bound_rewards(drawn.rewards[:, None] * np.float32(scale * factor), factor),
             drawn.discounts[:, None],
             drawn.next_observations,
             normalizer.inputs(drawn.next_observations),

@@ -1,7 +1,6 @@
 """Builds an algorithm's `Learner`. A `Rule` becomes one through `RuleLearner`."""
 
 import functools
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +18,6 @@ from a3c.learning.losses import Stats
 from a3c.learning.optim import Optimizer
 from a3c.policies.network_policy import NetworkPolicy
 
-log = logging.getLogger(__name__)
-
 
 class RuleLearner(Learner):
     """Makes one update of a `Rule` per batch. It holds one batch at most, which keeps the lag short."""
@@ -29,7 +26,6 @@ class RuleLearner(Learner):
         self.rule, self.batch_steps = rule, config.batch
         self._config, self._normalizer = config, policy.normalizer
         self._batch: Rollout | None = None
-        self._collapsed = self._warned = False
 
     def wants_data(self) -> bool:
         return self._batch is None
@@ -64,9 +60,6 @@ class RuleLearner(Learner):
 
     def idle(self) -> None:
         self.rule.idle()
-        if self._collapsed and not self._warned:  # between updates, so that the one that showed it is kept
-            self._warned = True
-            _report_collapse(self._config)
 
     def close(self) -> None:
         self.rule.close()
@@ -77,7 +70,6 @@ class RuleLearner(Learner):
         moments = self._normalizer.measure(batch)
         self._normalizer.load_if_empty(moments)
         delta, stats = self._checked(self.rule.update(batch, lr))
-        self._collapsed = bool(stats.get("collapsed"))
         return Update(delta, stats, moments)
 
     def _checked(self, result: Any) -> tuple[Array, Stats]:
@@ -90,17 +82,6 @@ class RuleLearner(Learner):
             raise UsageError(
                 f"{name}.update must return a flat delta and a dict of numbers: {error}"
             ) from error
-
-
-def _report_collapse(config: Config) -> None:
-    message = (
-        f"entropy collapse: the policy's entropy (a Gaussian's sigma) has been under "
-        f"{config.collapse_below:g} for {config.collapse_updates} updates; "
-        "if the return is still poor, raise --entropy or lower --lr"
-    )
-    if config.on_collapse == "stop":
-        raise RunFailed(message)
-    log.warning("%s", message)
 
 
 def build_learner(config: Config, policy: NetworkPolicy, optimizer: Optimizer, ranks: int = 1) -> Learner:

@@ -36,8 +36,8 @@ def test_damage_is_noticed(checkpoint, spoil):
 
 
 def test_a_newer_format_is_refused_and_not_taken_for_damage():
-    safetensors.numpy.save_file({"x": np.ones(1)}, "saved", {"format": "3"})
-    with pytest.raises(a3c.UsageError, match=r"format 3.*upgrade") as caught:
+    safetensors.numpy.save_file({"x": np.ones(1)}, "saved", {"format": "99"})
+    with pytest.raises(a3c.UsageError, match=r"format 99.*upgrade") as caught:
         Checkpoint.load(Path("saved"))
     assert not isinstance(caught.value, DamagedCheckpoint)
 

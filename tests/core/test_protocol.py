@@ -118,8 +118,8 @@ def test_a_bomb_or_an_object_array_is_refused(shape, dtype, cause):
 
 
 def test_another_version_is_named():
-    with pytest.raises(protocol.VersionMismatch, match="version 3"):
-        protocol.decode([msgspec.msgpack.encode([3, {"anything": "new"}]), b""])
+    with pytest.raises(protocol.VersionMismatch, match="version 99"):
+        protocol.decode([msgspec.msgpack.encode([99, {"anything": "new"}]), b""])
 
 
 @pytest.mark.parametrize(

@@ -127,9 +127,15 @@ def test_the_agent_takes_a_mask_and_refuses_a_wrong_observation():
         agent.act([0.0, 1.0])
 
 
-def test_the_entropy_guard_warns_or_stops():
+def test_the_entropy_guard_warns_while_the_return_is_poor_or_stops():
     settings = {"collapse_below": 10, "steps": 4000, "workers": 1}
-    assert "entropy collapse" in (a3c.train("CartPole-v1", **settings).directory / "log.txt").read_text()
+    for target, warns in ((400, True), (None, False)):
+        finished = a3c.train(
+            "CartPole-v1",
+            target_return=target,
+            **settings | {"collapse_updates": 20, "steps": 12_000, "preset": "none"},
+        )
+        assert ("entropy collapse" in (finished.directory / "log.txt").read_text()) == warns
     with pytest.raises(a3c.RunFailed, match="entropy collapse"):
         a3c.train("CartPole-v1", on_collapse="stop", run_dir="run", **settings)
     assert checkpoints()

@@ -22,7 +22,7 @@ FIELDS = {
     name: dict(re.findall(r"`(\w+): (\S+?)`", fields))
     for name, fields in re.findall(r"^\| `([A-Z]\w+)` \|([^|]*)\|", PAGE, re.M)
 }
-PLAIN = {"int": int, "float": float, "str": str, "any": object}
+PLAIN = {"int": int, "float": float, "str": str, "bool": bool, "any": object}
 
 
 def pack(value, kind, chunks):
@@ -94,9 +94,10 @@ SPACES = {
 SHAPES = {"policy_head.bias": (2,), "policy_head.weight": (2, 4), "value_head.bias": (1,),
           "value_head.weight": (1, 4)}
 NETWORK = f"15 parameters, layout {zlib.crc32(repr(SHAPES).encode()):08x}"
-EPISODES = {"episodes": [{"score": 7.5, "length": 3, "info": {"x": 1.0}}], "episode_count": 1}
+EPISODES = {"episodes": [{"score": 7.5, "length": 3, "info": {"x": 1.0}, "failed": False}],
+            "episode_count": 1}
 HEALTH = {"pid": 1, "steps": 2, "unsent_steps": 3, "restarts": 4, "lost_episodes": 5,
-          "seconds": [1.0, 2.0, 3.0, 4.0], "last_error": "[bold]boom"}
+          "seconds": [1.0, 2.0, 3.0, 4.0], "last_error": "[bold]boom", "memory": 10**8, "starting": False}
 RELABELS = {"sequence": np.arange(2), "time": np.arange(2), "goals": np.ones((2, 4, 3), np.float32),
             "rewards": np.ones((2, 4), np.float32), "terminated": np.ones((2, 4), bool)}
 EXAMPLES = {

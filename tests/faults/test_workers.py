@@ -229,6 +229,8 @@ def test_training_starts_after_heavy_torch_work():
         torch.set_num_threads(1)
 
 
-def test_an_env_that_never_lasts_for_a_rollout_ends_the_run():
-    with pytest.raises(a3c.RunFailed, match="Segmentation fault"):
-        a3c.train("support.faulty:CrashesEarly", workers=1)
+def test_an_env_that_never_lasts_for_a_rollout_still_trains():
+    finished = a3c.train("support.faulty:CrashesEarly", workers=1, steps=200, batch=64, sync=True)
+    assert finished.metrics["updates"] > 2 and finished.metrics["failed_episodes"] == pytest.approx(
+        0.2, abs=0.03
+    )

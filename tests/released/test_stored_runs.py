@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_equal
 
 import a3c
 from a3c.launch.cli import main
+from a3c.storage.checkpoint import Checkpoint
 from support.behaviour import behaviour, play
 from support.commands import checkpoints, metrics
 
@@ -83,3 +84,13 @@ def test_it_resumes_whole_with_its_settings_and_its_score(recorded):
         assert finished.metrics["replay_steps"] > 0.95 * last["replay_steps"] > 1500
     log = Path("run/log.txt").read_text()
     assert [line for line in log.splitlines() if "warning" in line and "entropy collapse" not in line] == []
+
+
+def test_a_stored_batch_is_learned_from_after_a_resume():
+    saved = Checkpoint.load(stored := STORED[0].parents[1] / "with-batch-format-3.safetensors")
+    assert saved.batch.steps == saved.counters.steps > 0 == saved.counters.version
+    saved.batch.check(saved.spaces, saved.config.rollout, 0)
+    Path("run/checkpoints").mkdir(parents=True)
+    shutil.copy(stored, f"run/checkpoints/step-{saved.counters.steps:015d}.safetensors")
+    finished = a3c.resume("run", steps=saved.counters.steps + 1)
+    assert Checkpoint.load(checkpoints()[-1]).statistics[0, 0] == finished.metrics["steps"]

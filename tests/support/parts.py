@@ -14,13 +14,13 @@ from a3c.workers.vitals import Vitals
 
 
 @contextlib.contextmanager
-def collecting(env, **settings):
+def collecting(env, journal=None, **settings):
     """Gives the config, a collector whose policy is far from uniform, and its simulators."""
     config = Config(env=env, seed=0, **{"rollout": 8, "envs_per_worker": 2} | settings)
     rng, vitals = np.random.default_rng(0), Vitals()
     with open_envs(EnvSetup(config, Path.cwd()), config.envs_per_worker, 0, rng, vitals) as envs:
         policy = shaken(NetworkPolicy(config, envs.spaces))
-        yield config, collector_for(config, policy, envs, rng, vitals), envs
+        yield config, collector_for(config, policy, envs, rng, vitals, journal), envs
 
 
 def shaken(policy, scale=0.1, seed=1):

@@ -23,6 +23,14 @@ class Proxy:
             _hang_up(own)
             own.close()
 
+    def hang_up(self):
+        """Ends the connections that it has. Returns whether there were any."""
+        sockets, self._sockets = self._sockets, []
+        for own in sockets:
+            _hang_up(own)
+            own.close()
+        return bool(sockets)
+
     def _accept(self):
         with contextlib.suppress(OSError):
             while client := self._listener.accept()[0]:

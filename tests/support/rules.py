@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+import a3c
 from a3c.learner.rules.impala import Impala
 from support.faulty import triggered
 
@@ -58,3 +59,9 @@ class OnASlowDisk(Impala):
             flush(descriptor)
 
         os.fsync = slow_flush
+
+
+class Tallying(a3c.Rule):
+    def update(self, batch, lr):
+        self.state["steps"] = self.state.get("steps", np.zeros(1)) + batch.steps
+        return np.zeros(self.policy.layout.size, np.float32), {}

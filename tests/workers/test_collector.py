@@ -28,7 +28,7 @@ def test_an_env_that_reuses_its_array_gives_the_same_rollouts():
     copying, reusing = (
         collect("support.tasks:Counter", env_args={"reuses": reuses})[2] for reuses in (False, True)
     )
-    assert_equal(vars(reusing), vars(copying))
+    assert_equal(vars(reusing) | {"columns": None}, vars(copying) | {"columns": None})  # sequences are random
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
@@ -83,7 +83,7 @@ def test_a_failure_cuts_the_episode_at_its_last_good_observation(what, caplog):
     rollout.check(collector.policy.spaces, 6, 0)
     assert rollout.valid[:, 0].tolist() == [True, True, True, False, True, True]
     assert rollout.observations["observation"][:, 0, 0].tolist() == [0, 1, 2, 3, 0, 1, 2]
-    assert (collector.vitals.lost_episodes, collector.take_episodes()) == (1, [])
+    assert collector.vitals.lost_episodes == 1 and [e.failed for e in collector.take_episodes()] == [True]
     assert "env 0" in caplog.text
     steps = evaluate_rollout(collector.policy, rollout, config).transitions
     assert gae(*steps, lam=1)[2:4, 0] == pytest.approx(
@@ -100,8 +100,9 @@ def test_a_vector_envs_failure_is_contained_too(what):
     ):
         rollout = collector.collect()
     rollout.check(collector.policy.spaces, 40, 0)
-    assert collector.vitals.lost_episodes > 0
-    assert {(episode.score, episode.length) for episode in collector.take_episodes()} == {(7, 7)}
+    episodes = collector.take_episodes()
+    assert collector.vitals.lost_episodes == sum(episode.failed for episode in episodes) > 0
+    assert {(episode.score, episode.length) for episode in episodes if not episode.failed} == {(7, 7)}
 
 
 def test_lives_and_clipping_shape_the_learning_but_not_the_score():

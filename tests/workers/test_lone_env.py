@@ -62,8 +62,8 @@ def test_it_keeps_the_same_books_through_failures(what):
             rollout = kind(config, collector.policy, envs, np.random.default_rng(0), vitals).collect()
         counts = vitals.steps, vitals.ticks, vitals.lost_episodes
         return (
-            vars(dataclasses.replace(rollout, actions=None, log_probs=None)),
-            envs.scores.take_finished(),
+            vars(dataclasses.replace(rollout, actions=None, log_probs=None, columns=None)),
+            envs.scores.take_ended(),
             counts,
         )
 

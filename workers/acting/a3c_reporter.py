@@ -41,7 +41,7 @@ class Reporter:
         if not (progress.updates or progress.dropped) or not (now or time.monotonic() >= self._due):
             return
         episodes = self._collector.take_episodes()
-        progress.episodes, progress.episode_count = episodes[-protocol.MAX_EPISODES :], len(episodes)
+        progress.episodes, progress.episode_count = protocol.latest_episodes(episodes)
         progress.lease = self._socket.published.lease
         self._socket.send(progress)
         self._progress = self._blank()

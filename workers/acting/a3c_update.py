@@ -5,6 +5,7 @@ import time
 
 from a3c.config.settings import Config
 from a3c.errors import NonFinite
+from a3c.learning.failures import resolve_failures
 from a3c.learning.gae import gae
 from a3c.learning.losses import actor_critic_gradient, evaluate_rollout
 from a3c.transport.shared_memory import SharedModel
@@ -33,7 +34,8 @@ class A3CActor:
             return
         version = shared.version.total
         policy.network.load(shared.parameters)
-        rollout = self._collector.collect()
+        rollout = self._collector.collect(version)
+        steps, rollout = rollout.steps, resolve_failures(rollout, config, policy.normalizer)
 
         self._collector.vitals.enter(Phase.LEARNING)
         evaluated = evaluate_rollout(policy, rollout, config)
@@ -48,8 +50,11 @@ class A3CActor:
         else:
             self._reporter.updated(rollout, stats, lag=shared.version.total - version)
             shared.add(delta, self._worker)
-        shared.steps.add(rollout.steps, self._worker)
+        self._collector.forget()
+        shared.steps.add(steps, self._worker)
         self._collector.vitals.record_rollout()
+        if self._collector.vitals.is_rebuilding:
+            self._reporter.send(now=True)
 
     def _may_run(self, wait: bool) -> bool:
         """Everything between two iterations: report, give way, and take new normaliser statistics."""

@@ -1,21 +1,30 @@
 """The collector: n steps of a worker's envs, with one forward pass per step for all of them."""
 
-from typing import Any
+import logging
+import math
+import time
+from pathlib import Path
 
 import numpy as np
 
-from a3c.arrays import Array, Arrays
+from a3c.arrays import Array
 from a3c.config.settings import Config
 from a3c.data.rollout import Episode, Rollout
-from a3c.data.spaces import MASK
+from a3c.journal.file import Journal, JournalShape
+from a3c.journal.reading import Reading, read
 from a3c.policies.distributions import NoisePool
 from a3c.policies.network_policy import NetworkPolicy
-from a3c.workers.envs.adapters.base import End, Ending, EnvAdapter
+from a3c.workers.envs.adapters.base import EnvAdapter
 from a3c.workers.vitals import Phase, Vitals
+
+log = logging.getLogger(__name__)
 
 
 class Collector:
-    """Plays a policy in a worker's envs, and records what happens as rollouts. Episodes go on across them."""
+    """Plays a policy in a worker's envs, and records what happens as rollouts. Episodes go on across them.
+
+    If the journal at `path` holds steps of a worker that died, the first rollout goes on from them.
+    """
 
     def __init__(
         self,
@@ -24,98 +33,91 @@ class Collector:
         envs: EnvAdapter,
         rng: np.random.Generator,
         vitals: Vitals,
+        path: Path | None = None,
     ) -> None:
         self.policy, self.vitals = policy, vitals
         self._config, self._envs, self._rng = config, envs, NoisePool(rng)
         self._state: Array = np.zeros((envs.count, policy.network.state_size), np.float32)
-        # Goes up by 1 with each rollout, from a random start. It tells a replay which rollout follows which.
-        self._sequence = rng.spawn(1)[0].integers(2**62, size=envs.count)
-        self._running_return: Any = np.float32(0)
+        # Goes up by 1 with each rollout, from a random start. It tells the learner which follows which.
+        # It is not seeded, since the learner passes over a rollout with a sequence that it has had.
+        self._sequence = np.random.default_rng().integers(2**62, size=envs.count)
+        self._running_return: Array = np.zeros(envs.count, np.float32)
+        sizes = config.rollout, envs.count, policy.head.outputs.size, policy.network.state_size
+        self._journal = Journal.open_or_create(path, JournalShape(policy.spaces, *sizes))
+        self._journal.header.first_env = envs.pool.first
+        self._is_inherited = self._journal.header.length > 0
+        envs.record_in(self._journal)
 
-    def collect(self) -> Rollout:
-        rollout = self._blank()
-        self._sequence = self._sequence + 1
-        outputs, endings = self._play(rollout)
-        for name, array in self._envs.buffer.arrays.items():
-            rollout.observations[name][-1] = array
-        _fill_endings(rollout, endings)
-        self._fill_log_probs(rollout, outputs)
-        if self._config.normalize_rewards:
-            self._fill_running_returns(rollout)
-        return rollout
+    @property
+    def version(self) -> int:
+        """Of the weights that began the latest rollout."""
+        return int(self._journal.header.version)
+
+    def collect(self, version: int = 0, max_age: float = math.inf) -> Rollout:
+        """It ends early with the first step that finishes `max_age` seconds after its start."""
+        journal, header = self._journal, self._journal.header
+        if not self._is_inherited:
+            self._begin(version)
+        self._is_inherited = False
+        was_sealed = header.is_sealed
+        if not was_sealed:
+            self._play(header.began + max_age)
+            self._seal()
+        reading = read(journal, self.policy.head, self._config)
+        if not was_sealed:  # otherwise all of it is another worker's, whose episodes do not go on here
+            self._go_on_from(reading)
+        return reading.rollout
+
+    def forget(self) -> None:
+        """The latest rollout has been learned from, so nobody may take it from the journal again."""
+        self._journal.clear()
 
     def take_episodes(self) -> list[Episode]:
-        return self._envs.scores.take_finished()
+        return self._envs.scores.take_ended()
 
-    def _play(self, rollout: Rollout) -> tuple[Array, list[list[Ending]]]:
-        """Fills observations, actions and rewards. Returns the network's outputs, and each step's endings."""
-        policy, current, enter = self.policy, self._envs.buffer.arrays, self.vitals.enter
-        outputs, endings = [], []
-        for t in range(self._config.rollout):
+    def _begin(self, version: int) -> None:
+        journal = self._journal
+        journal.clear()
+        journal.sequence[:] = self._sequence
+        self._sequence += 1
+        journal.state[:], journal.running_return[:] = self._state, self._running_return
+        journal.header.version, journal.header.began = version, time.monotonic()
+
+    def _play(self, deadline: float) -> None:
+        policy, journal, enter = self.policy, self._journal, self.vitals.enter
+        current, header = journal.step.observations, journal.header
+        for t in range(header.length, self._config.rollout):
             enter(Phase.INFERENCE)
             for name, array in current.items():
-                rollout.observations[name][t] = array
-            actions, output, state = policy.step(current, self._state, self._rng)
-            rollout.actions[t] = actions
-            outputs.append(output)
+                journal.observations[name][t] = array
+            actions, journal.outputs[t], state = policy.step(current, self._state, self._rng)
+            journal.actions[t] = actions
             if state is not None:
                 self._state = state
             enter(Phase.SIMULATOR)
-            rollout.rewards[t], ended = self._envs.step(actions)
-            endings.append(ended)
+            header.acted = t + 1
+            ended = self._envs.step(actions)
+            journal.finish_step(has_ends=bool(ended))
             if ended and self._state.size:
-                self._state[[ending.env for ending in ended]] = 0
+                self._state[ended] = 0
+            if time.monotonic() > deadline or self._envs.is_spent:
+                break
         enter(Phase.INFERENCE)
-        return np.concatenate(outputs), endings
 
-    def _blank(self) -> Rollout:
-        length, envs = grid = self._config.rollout, self._envs.count
-        return Rollout(
-            observations=self.policy.spaces.allocate(length + 1, envs),
-            final_observations={},
-            state=self._state.copy(),
-            actions=np.zeros((*grid, self.policy.spaces.action_size), np.float32),
-            log_probs=np.zeros(grid, np.float32),
-            rewards=np.zeros(grid, np.float32),
-            running_returns=np.zeros(grid, np.float32),
-            terminated=np.zeros(grid, bool),
-            truncated=np.zeros(grid, bool),
-            valid=np.ones(grid, bool),
-            columns={"env": self._envs.pool.first + np.arange(envs), "sequence": self._sequence},
-        )
+    def _seal(self) -> None:
+        if self._envs.is_spent:
+            self._journal.interrupt(env_failed=False)
+            self._journal.header.is_sealed = self.vitals.is_rebuilding = True
+        else:
+            self._journal.seal()
 
-    def _fill_log_probs(self, rollout: Rollout, outputs: Array) -> None:
-        """Once per rollout, because sampling needs no probabilities."""
-        mask = None
-        if MASK in rollout.observations:
-            mask = rollout.observations[MASK][:-1].reshape(len(outputs), -1)
-        actions = rollout.actions.reshape(len(outputs), -1)
-        log_probs = self.policy.head.distribution(outputs, mask).log_prob(actions)
-        rollout.log_probs[:] = log_probs.reshape(rollout.log_probs.shape)
-
-    def _fill_running_returns(self, rollout: Rollout) -> None:
-        rewards = np.clip(rollout.rewards, -1, 1) if self._config.clip_rewards else rollout.rewards
-        decays = np.float32(self._config.gamma) * ~rollout.ends
-        if self._envs.count == 1:  # NumPy adds two scalars much faster than two arrays
-            rewards, decays = rewards[:, 0], decays[:, 0]
-        totals = []
-        for reward, decay in zip(rewards, decays, strict=True):
-            totals.append(self._running_return + reward)
-            self._running_return = totals[-1] * decay
-        rollout.running_returns[:] = np.reshape(totals, rollout.rewards.shape)
-
-
-def _fill_endings(rollout: Rollout, endings: list[list[Ending]]) -> None:
-    finals: dict[tuple[int, int], Arrays] = {}
-    for t, ended in enumerate(endings):
-        for env, kind, final_observation in ended:
-            if kind is End.NO_STEP:
-                rollout.valid[t, env] = False
-            elif kind is End.TERMINATED:
-                rollout.terminated[t, env] = True
-            elif final_observation:
-                rollout.truncated[t, env] = True
-                finals[env, t] = final_observation
-    for name, steps in rollout.observations.items():
-        in_order = [finals[key][name] for key in sorted(finals)]
-        rollout.final_observations[name] = np.array(in_order) if finals else steps[0, :0]
+    def _go_on_from(self, reading: Reading) -> None:
+        header = self._journal.header
+        header.usual_reward, header.recent_outliers = reading.history
+        self._running_return = reading.running_return
+        if reading.outlier is not None:
+            log.warning(
+                "a reward of %g is an outlier, far beyond any before it. It does not set the scale of "
+                "rewards unless such rewards keep coming",
+                reading.outlier,
+            )

@@ -1,5 +1,7 @@
 """Chooses the collector that suits a worker's envs."""
 
+from pathlib import Path
+
 import numpy as np
 
 from a3c.config.settings import Config
@@ -15,10 +17,15 @@ from a3c.workers.vitals import Vitals
 
 
 def collector_for(
-    config: Config, policy: NetworkPolicy, envs: EnvAdapter, rng: np.random.Generator, vitals: Vitals
+    config: Config,
+    policy: NetworkPolicy,
+    envs: EnvAdapter,
+    rng: np.random.Generator,
+    vitals: Vitals,
+    journal: Path | None = None,
 ) -> Collector:
     if isinstance(envs, GoalAdapter):
-        return HindsightCollector(config, policy, envs, rng, vitals)
+        return HindsightCollector(config, policy, envs, rng, vitals, journal)
     if isinstance(envs, PlainAdapter) and envs.count == 1 and not config.life_loss and can_fold(policy):
-        return LoneEnvCollector(config, policy, envs, rng, vitals)
-    return Collector(config, policy, envs, rng, vitals)
+        return LoneEnvCollector(config, policy, envs, rng, vitals, journal)
+    return Collector(config, policy, envs, rng, vitals, journal)

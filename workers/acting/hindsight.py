@@ -2,6 +2,7 @@
 
 import logging
 import math
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -51,19 +52,21 @@ class HindsightCollector(Collector):
         envs: GoalAdapter,
         rng: np.random.Generator,
         vitals: Vitals,
+        path: Path | None = None,
     ) -> None:
-        super().__init__(config, policy, envs, rng, vitals)
+        super().__init__(config, policy, envs, rng, vitals, path)
         self._goal_rng = rng.spawn(1)[0]
         self._waiting: list[list[SentStep]] = [[] for _ in range(envs.count)]
         step_bytes = GOALS_PER_STEP * envs.buffer.arrays[DESIRED].nbytes
         self._max_waiting = min(MAX_WAITING_STEPS, MAX_WAITING_BYTES // step_bytes)
         self._has_judged = self._has_warned = False
 
-    def collect(self) -> Rollout:
-        rollout = super().collect()
+    def collect(self, version: int = 0, max_age: float = math.inf) -> Rollout:
+        rollout = super().collect(version, max_age)
         ends, sequences = rollout.ends, rollout.columns["sequence"].tolist()
         relabelled: list[RelabelledStep] = []
-        for t, achievements in enumerate(self._envs.take_achievements()):
+        own_steps = self._envs.take_achievements()  # those before them were taken by a worker that died
+        for t, achievements in enumerate(own_steps, len(ends) - len(own_steps)):
             self.vitals.enter(Phase.SIMULATOR)
             for env, waiting in enumerate(self._waiting):
                 if rollout.valid[t, env] and self._is_usable(achievements[env].goal):

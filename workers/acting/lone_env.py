@@ -2,13 +2,8 @@
 
 from time import monotonic
 
-import numpy as np
-
-from a3c.arrays import Array
-from a3c.data.rollout import Rollout
 from a3c.policies.folded import FoldedPolicy
 from a3c.workers.acting.collector import Collector
-from a3c.workers.envs.adapters.base import Ending
 from a3c.workers.envs.adapters.plain import PlainAdapter
 from a3c.workers.vitals import Phase
 
@@ -18,22 +13,29 @@ class LoneEnvCollector(Collector):
 
     _envs: PlainAdapter
 
-    def _play(self, rollout: Rollout) -> tuple[Array, list[list[Ending]]]:
-        current, rng = self._envs.buffer.arrays, self._rng
-        [(name, array)] = current.items()
-        row, seen = array[0, ...], rollout.observations[name][:, 0]
-        act, step_env = FoldedPolicy(self.policy, self._config.rollout).step, self._envs.step_alone
-        steps, results, inference_seconds = [], [], 0.0
+    def _play(self, deadline: float) -> None:
+        journal, header, rng = self._journal, self._journal.header, self._rng
+        [(name, array)] = journal.step.observations.items()
+        row, seen = array[0, ...], journal.observations[name][:, 0]
+        outputs, actions = journal.outputs[:, 0], journal.actions[:, 0]
+        rewards = journal.rewards.data.cast("B").cast("f")  # quicker than the array for one number
+        act, step_env = FoldedPolicy(self.policy, self._config.rollout).act, self._envs.step_alone
+        inference_seconds, began = 0.0, monotonic()
         self.vitals.enter(Phase.SIMULATOR)
-        for t in range(self._config.rollout):
-            began = monotonic()
+        for t in range(header.length, self._config.rollout):
             seen[t] = row
-            steps.append(step := act(current, None, rng))
+            action, outputs[t] = act(row, rng)
+            actions[t] = action
             inference_seconds += monotonic() - began
-            results.append(step_env(step.actions, row))
+            header.acted = t + 1
+            if (reward := step_env(action, row)) is None:
+                journal.finish_step(has_ends=True)
+                if self._envs.is_spent:
+                    break
+            else:
+                rewards[t] = reward
+                header.length = t + 1
+            if (began := monotonic()) > deadline:
+                break
         self.vitals.enter(Phase.INFERENCE)
         self.vitals.move(inference_seconds, Phase.SIMULATOR, Phase.INFERENCE)
-        actions, outputs, _ = zip(*steps, strict=True)
-        rewards, endings = zip(*results, strict=True)
-        rollout.actions[:, 0], rollout.rewards[:, 0] = np.concatenate(actions), rewards
-        return np.concatenate(outputs, dtype=np.float32), list(endings)

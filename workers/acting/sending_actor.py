@@ -1,5 +1,6 @@
 """An actor that sends its rollouts to a learner, under credits that bound memory and lag."""
 
+import math
 import time
 
 from a3c.config.settings import Config
@@ -9,14 +10,17 @@ from a3c.workers.acting.collector import Collector
 from a3c.workers.transport.actor_socket import ActorSocket
 from a3c.workers.vitals import Phase
 
+MAX_AGE_SECONDS = 5.0  # after this a rollout goes out short, so that slow steps reach the learner soon
+
 
 class SendingActor:
     """Collects rollouts with the newest published weights, and leaves the learning to the learner."""
 
-    def __init__(self, config: Config, collector: Collector, socket: ActorSocket, *, remote: bool) -> None:
-        self._config, self._collector, self._socket, self._remote = config, collector, socket, remote
+    def __init__(self, config: Config, collector: Collector, socket: ActorSocket) -> None:
+        self._config, self._collector, self._socket = config, collector, socket
         self._copy = WeightsCopy()
-        self._rollout_seconds = float("inf")
+        self._rollout_seconds = math.inf
+        self._max_age = math.inf if config.sync else MAX_AGE_SECONDS  # the clock would make two runs differ
 
     def step(self, *, wait: bool = True) -> None:
         """Clone the host's policy, collect a rollout and send it. Does nothing without a credit."""
@@ -26,25 +30,16 @@ class SendingActor:
         if not socket.has_credit(self._window(), wait=wait):
             return
         collector.vitals.enter(Phase.INFERENCE)
+        socket.outbox.save()
         if published.publications != self._copy.publications:
             self._copy = published.clone_into(collector.policy)
         began = time.monotonic()
-        rollout = collector.collect()
+        rollout = collector.collect(self._copy.version, self._max_age)
         self._rollout_seconds = time.monotonic() - began
         collector.vitals.record_rollout()
-        if published.lease != self._copy.lease:  # its version means nothing to the learner that is there now
-            return
-        episodes = collector.take_episodes()
-        delivery = protocol.Delivery(
-            lease=self._copy.lease,
-            worker=socket.worker,
-            sequence=socket.next_sequence(self._copy.lease),
-            version=self._copy.version,
-            rollout=rollout,
-            episodes=episodes[-protocol.MAX_EPISODES :],
-            episode_count=len(episodes),
-        )
-        socket.send(delivery, compress=self._remote)
+        socket.deliver(collector.version, rollout, collector.take_episodes())
+        if collector.vitals.is_rebuilding:
+            socket.outbox.save()
 
     def _window(self) -> int:
         """How many rollouts it may have waiting. A distant actor needs more, to cover their travel."""

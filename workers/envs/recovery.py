@@ -6,17 +6,16 @@ An env that takes its whole process down, or hangs, is replaced by launch/proces
 import logging
 import time
 from contextlib import ExitStack
-from typing import Any
 
 import numpy as np
 
 from a3c.errors import UsageError
+from a3c.journal.step import MAX_REWARD, End, StepRecord
 from a3c.workers.envs.instance import EnvInstance, draw_seed
 from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.vitals import Phase, Stop, Vitals
 
 log = logging.getLogger(__name__)
-MAX_REWARD = 1e30  # leaves room to sum rewards in float32
 BAD_OBSERVATION = "an observation that is not finite or not in its space"
 
 
@@ -67,17 +66,24 @@ class EnvPool:
         self.instances.insert(slot, EnvInstance(self.setup, self.first + slot, count, seed))
         return seed
 
-    def drop_unusable(self, bad_observations: list[int], rewards: list[float], terminated: Any) -> list[int]:
-        """The envs whose step cannot be learned from. Their rewards are set to 0."""
+    def find_unusable(self, bad_observations: list[int], record: StepRecord) -> list[int]:
+        """The envs that gave nonsense in this step."""
         # What an env shows as it terminates is never used, so it may be anything.
-        causes = {i: BAD_OBSERVATION for i in bad_observations if not terminated[i]}
+        causes = {i: BAD_OBSERVATION for i in bad_observations if record.ends[i] != End.TERMINATED}
+        rewards = record.rewards.tolist()
         if not sum(map(abs, rewards)) < MAX_REWARD:  # written so that NaN counts as too large
             causes |= {i: f"a reward of {r}" for i, r in enumerate(rewards) if not abs(r) < MAX_REWARD}
         for i, cause in causes.items():
-            log.error("env %d gave %s; the step is dropped", self.first + i, cause)
+            log.error("env %d gave %s, so its episode has failed", self.first + i, cause)
             self.vitals.record_failure()
-            rewards[i] = 0.0
         return list(causes)
+
+    def is_due_for_rebuild(self, episodes: int) -> bool:
+        """For `--rebuild-every`. Only the end of this process frees all that a simulator has leaked."""
+        config = self.setup.config
+        if not config.rebuild_every or config.serial or self.setup.role != "training":
+            return False
+        return episodes >= config.rebuild_every * self.count
 
     def close(self) -> None:
         """Every instance gets its turn, and its own time limit, even if a stop interrupts an earlier one."""

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from a3c.arrays import Array
 from a3c.data.rollout import Episode
+from a3c.journal.file import Journal
+from a3c.journal.step import MAX_REWARD
 from a3c.transport.protocol import MAX_INFO_KEYS
-from a3c.workers.envs.recovery import MAX_REWARD
 from a3c.workers.vitals import Vitals
 
 
@@ -16,15 +18,21 @@ class EpisodeScores:
     """Adds up the episode that each env is in. Envs step together, so one clock gives every length."""
 
     def __init__(self, count: int, vitals: Vitals) -> None:
-        self._totals = np.zeros(count)  # NaN for an episode that was lost
+        self.finished = 0
+        self._totals = np.zeros(count)  # NaN for an episode that has failed
         self._cells = self._totals.data.cast("B").cast("d")  # quicker to reach one at a time
         self._clock = 0
         self._began = [0] * count
         self._lives = [-math.inf] * count
-        self._finished: list[Episode] = []
+        self._ended: list[Episode] = []
+        self._journal: Journal | None = None
         self._vitals = vitals
 
-    def add(self, rewards: list[float]) -> None:
+    def record_in(self, journal: Journal) -> None:
+        """Also takes over the episodes that an earlier worker left there."""
+        self._journal, self._ended = journal, journal.episodes()
+
+    def add(self, rewards: Array) -> None:
         self._totals += rewards
         self._clock += 1
 
@@ -34,26 +42,34 @@ class EpisodeScores:
         self._clock += 1
 
     def begin(self, env: int, lives: float = -math.inf) -> None:
-        self._totals[env], self._began[env], self._lives[env] = 0.0, self._clock, lives
+        self._cells[env], self._began[env], self._lives[env] = 0.0, self._clock, lives
 
     def finish(self, env: int, info: dict[str, Any]) -> None:
-        if not math.isnan(self._totals[env]):
-            length = self._clock - self._began[env]
-            self._finished.append(Episode(float(self._totals[env]), length, _numbers(info)))
+        if not math.isnan(self._cells[env]):
+            self.finished += 1
+            self._add(Episode(self._cells[env], self._clock - self._began[env], _numbers(info)))
 
-    def lose(self, env: int) -> None:
-        """The env failed, so the episode has no true score. It is counted as lost, and never reported."""
-        if not math.isnan(self._totals[env]):
+    def fail(self, env: int) -> None:
+        """The episode has no true score. In a vector env it goes on, and is not reported when it ends."""
+        if not math.isnan(self._cells[env]):
             self._vitals.lost_episodes += 1
-        self._totals[env] = math.nan
+            self._add(Episode(0.0, 1, failed=True))
+        self._cells[env] = math.nan
 
     def lost_life(self, env: int, lives: float) -> bool:
         before, self._lives[env] = self._lives[env], lives
         return lives < before
 
-    def take_finished(self) -> list[Episode]:
-        finished, self._finished = self._finished, []
-        return finished
+    def take_ended(self) -> list[Episode]:
+        ended, self._ended = self._ended, []
+        if self._journal:
+            self._journal.header.episodes = 0
+        return ended
+
+    def _add(self, episode: Episode) -> None:
+        self._ended.append(episode)
+        if self._journal:
+            self._journal.add_episode(episode)
 
 
 def _numbers(info: dict[str, Any]) -> dict[str, float]:

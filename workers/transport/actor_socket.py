@@ -5,19 +5,29 @@ import time
 
 import zmq
 
+from a3c.data.rollout import Episode, Rollout
 from a3c.transport import protocol
 from a3c.transport.shared_memory import PublishedWeights
+from a3c.workers.transport.outbox import Outbox
 
-WAIT_MS = 200  # between looks at the lease, which changes when credits were lost with a connection
+WAIT_MS = 200  # between looks at the lease, which changes when messages were lost with a connection
 
 
 class ActorSocket:
-    """Sends an actor's messages, and counts its credits."""
+    """Sends an actor's messages, and takes its credits. Under a new lease, it repeats what had none."""
 
     def __init__(
-        self, context: zmq.SyncContext, endpoint: str, worker: int, published: PublishedWeights
+        self,
+        context: zmq.SyncContext,
+        endpoint: str,
+        worker: int,
+        published: PublishedWeights,
+        outbox: Outbox,
+        *,
+        compress: bool,
     ) -> None:
-        self.worker, self.published = worker, published
+        self.worker, self.published, self.outbox = worker, published, outbox
+        self._compress = compress
         self._socket = context.socket(zmq.DEALER)
         self._socket.routing_id = str(worker).encode()
         self._socket.linger = 0
@@ -25,34 +35,44 @@ class ActorSocket:
         self._socket.connect(endpoint)
         self._lease = 0
         # Counting from the clock puts a replacement above any credit that was meant for its predecessor.
-        self._sent = self._credited = time.monotonic_ns()
+        self._sequence = time.monotonic_ns()
 
     def has_credit(self, window: int, *, wait: bool) -> bool:
         """Whether fewer than `window` deliveries are waiting at the learner."""
-        self._follow(self.published.lease)
+        if (lease := self.published.lease) != self._lease:
+            self._follow(lease)
         if not self._lease:
             if wait:
                 time.sleep(0.01)
             return False
-        timeout = WAIT_MS if wait else 0
-        while self._sent - self._credited >= window and self._socket.poll(timeout):
-            credit = protocol.decode(self._socket.recv_multipart())
-            if isinstance(credit, protocol.Credit) and credit.lease == self._lease:
-                self._credited = max(self._credited, credit.sequence)
-        return self._sent - self._credited < window
+        self._take_credits(window, WAIT_MS if wait else 0)
+        return len(self.outbox) < window
 
-    def next_sequence(self, lease: int) -> int:
-        self._follow(lease)
-        self._sent += 1
-        return self._sent
+    def deliver(self, version: int, rollout: Rollout, episodes: list[Episode]) -> None:
+        self._sequence += 1
+        delivery = protocol.Delivery.of(self._lease, self.worker, self._sequence, version, rollout, episodes)
+        self.outbox.add(delivery)
+        self._send_delivery(delivery)
 
-    def send(self, message: protocol.Upward, *, compress: bool = False) -> None:
-        with contextlib.suppress(zmq.Again):  # only while the learner is away, and then it is stale anyway
-            self._socket.send_multipart(protocol.encode(message, compress=compress), zmq.NOBLOCK)
+    def send(self, message: protocol.Upward) -> None:
+        with contextlib.suppress(zmq.Again):  # only while the learner is away, and a new lease follows that
+            self._socket.send_multipart(protocol.encode(message, compress=self._compress), zmq.NOBLOCK)
 
     def close(self) -> None:
         self._socket.close()
 
+    def _take_credits(self, window: int, timeout_ms: int) -> None:
+        while len(self.outbox) >= window and self._socket.poll(timeout_ms):
+            if isinstance(credit := protocol.decode(self._socket.recv_multipart()), protocol.Credit):
+                self.outbox.remove_up_to(credit.sequence)
+
     def _follow(self, lease: int) -> None:
-        if lease != self._lease:
-            self._lease, self._credited = lease, self._sent
+        self._lease = lease
+        self._take_credits(1, 0)
+        for delivery in self.outbox:
+            self._send_delivery(delivery)
+
+    def _send_delivery(self, delivery: protocol.Delivery) -> None:
+        # A learner that restarted from a checkpoint has gone back to an earlier version.
+        delivery.lease, delivery.version = self._lease, min(delivery.version, self.published.version)
+        self.send(delivery)

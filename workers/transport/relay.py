@@ -59,6 +59,11 @@ class Relay:
                 self._take(message, connection)
             self._forward_deliveries(connection)
 
+    def forward_last_deliveries(self, connection: LearnerConnection) -> None:
+        """Once the actors have been told to stop, and until they fall silent."""
+        while self._actors.poll(50):
+            self._forward_deliveries(connection)
+
     def close(self) -> None:
         self._actors.close()
 

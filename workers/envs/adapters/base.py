@@ -1,31 +1,18 @@
 """What every adapter offers: a step for all envs, after which each is ready for its next."""
 
 from abc import ABC, abstractmethod
-from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any
 
-from a3c.arrays import Array, Arrays
+import numpy as np
+
+from a3c.arrays import Array
 from a3c.data.actions import ActionDecoder
 from a3c.data.observations import ObservationBuffer
+from a3c.journal.file import Journal
+from a3c.journal.step import End, StepRecord
 from a3c.workers.envs.recovery import EnvPool
 from a3c.workers.envs.scores import EpisodeScores
 from a3c.workers.vitals import Phase
-
-
-class End(Enum):
-    """Why a return does not go on past a step."""
-
-    TERMINATED = "terminated"
-    TRUNCATED = "truncated"
-    NO_STEP = "no transition took place"
-
-
-class Ending(NamedTuple):
-    """The end of one env's return, at the step that was just taken."""
-
-    env: int
-    kind: End
-    final_observation: Arrays | None = None  # of a truncation
 
 
 class EnvAdapter(ABC):
@@ -34,11 +21,12 @@ class EnvAdapter(ABC):
     def __init__(self, pool: EnvPool) -> None:
         self.pool, self.count, self._vitals = pool, pool.count, pool.vitals
         self.scores = EpisodeScores(self.count, pool.vitals)
+        self.is_spent = False  # the envs are to be rebuilt, and take no more steps
         self._counts_lives = pool.setup.config.life_loss and pool.setup.role == "training"
         # Only a reset shows whether the env gives masks, so the spaces are known only after the first.
         observation, info = pool.instances[0].reset(pool.draw_seed())
         self.spaces = pool.instances[0].spaces(info)
-        self.buffer = ObservationBuffer(self.spaces, self.count)
+        self._write_to(StepRecord(np.zeros((), StepRecord.dtype(self.spaces, self.count))))
         self.decoder = ActionDecoder(self.spaces)
         self._begin(0, observation, info)
         for slot in range(1, len(pool.instances)):
@@ -46,12 +34,25 @@ class EnvAdapter(ABC):
         self._vitals.open_episodes = self.count
 
     @abstractmethod
-    def step(self, actions: Array) -> tuple[list[float], list[Ending]]:
-        """Afterwards `buffer` holds each env's next observation: after an end, a new episode's first."""
+    def step(self, actions: Array) -> list[int]:
+        """Puts the results in `record`, and returns the envs that have an end there.
+
+        The observation after an end is a new episode's first. The caller must clear the ends.
+        """
 
     @abstractmethod
     def _begin(self, slot: int, observation: Any, info: dict[str, Any]) -> None:
         """Take the result of resetting an instance."""
+
+    def record_in(self, journal: Journal) -> None:
+        """From now on, results outlive this process."""
+        for name, array in self.record.observations.items():
+            journal.step.observations[name][:] = array
+        journal.step.ends.fill(End.NONE)
+        journal.step.stepped.value = 0
+        journal.header.steps_together = self.pool.instances[0].vectorized
+        self._write_to(journal.step)
+        self.scores.record_in(journal)
 
     def restart(self, slot: int, seed: int | None = None) -> None:
         self._begin(slot, *self.pool.instances[slot].reset(seed))
@@ -67,12 +68,11 @@ class EnvAdapter(ABC):
         self.restart(slot, self.pool.replace(slot, error))
         self._vitals.enter(Phase.SIMULATOR)
 
-    def _finish_episode(self, env: int, terminated: bool, info: dict[str, Any]) -> Ending:
-        self.scores.finish(env, info)
-        if terminated:
-            return Ending(env, End.TERMINATED)
-        return Ending(env, End.TRUNCATED, self.buffer.copy_of(env))
+    def _write_to(self, record: StepRecord) -> None:
+        self.record, self.buffer = record, ObservationBuffer(self.spaces, self.count, record.observations)
+        self._rewards = record.rewards.data.cast("B").cast("d")  # quicker to reach one at a time
 
-    def _lose_episode(self, env: int) -> Ending:
-        self.scores.lose(env)
-        return Ending(env, End.NO_STEP)
+    def _fail(self, env: int) -> None:
+        self._rewards[env] = 0.0
+        self.record.end(env, End.FAILED)
+        self.scores.fail(env)

@@ -8,9 +8,9 @@ import numpy as np
 from a3c.arrays import Array
 from a3c.data.goals import ACHIEVED, goal_leaf
 from a3c.errors import UsageError
-from a3c.workers.envs.adapters.base import Ending
+from a3c.journal.step import MAX_REWARD
 from a3c.workers.envs.adapters.plain import PlainAdapter
-from a3c.workers.envs.recovery import MAX_REWARD, EnvPool
+from a3c.workers.envs.recovery import EnvPool
 
 
 class Achievement(NamedTuple):
@@ -34,7 +34,7 @@ class GoalAdapter(PlainAdapter):
             )
         self._achievements: list[dict[int, Achievement]] = []
 
-    def step(self, actions: Array) -> tuple[list[float], list[Ending]]:
+    def step(self, actions: Array) -> list[int]:
         self._achievements.append({})
         steps = [functools.partial(self._step_and_note, env) for env in range(self.count)]
         return self._step_each([*steps], self.decoder.each(actions))

@@ -7,63 +7,76 @@ from typing import Any
 from a3c.arrays import Array
 from a3c.data.observations import is_finite
 from a3c.errors import UsageError
-from a3c.workers.envs.adapters.base import End, Ending, EnvAdapter
-from a3c.workers.envs.recovery import BAD_OBSERVATION, MAX_REWARD
+from a3c.journal.step import MAX_REWARD, End
+from a3c.workers.envs.adapters.base import EnvAdapter
+from a3c.workers.envs.recovery import BAD_OBSERVATION
 
 
 class PlainAdapter(EnvAdapter):
     """Steps separate envs one after another, and resets each as its episode ends."""
 
-    def step(self, actions: Array) -> tuple[list[float], list[Ending]]:
+    def step(self, actions: Array) -> list[int]:
         return self._step_each([one.env.step for one in self.pool.instances], self.decoder.each(actions))
 
-    def step_alone(self, actions: Array, row: Array) -> tuple[float, list[Ending]]:
-        """`step` for a lone env, with a short cut for an uneventful step. `row` is all of its buffer."""
-        action = actions.item() if self.decoder.plain_discrete else self.decoder.each(actions)[0]
+    def step_alone(self, action: int | Array, row: Array) -> float | None:
+        """`step` for a lone env, whose observation is `row`.
+
+        An uneventful step only returns its reward. After any other it returns None, and has filled `record`.
+        """
+        own = action if isinstance(action, int) else self.decoder.each(action[None])[0]
         try:
-            result = self.pool.instances[0].env.step(action)
-            observation, reward, terminated, truncated, _ = result
-            row[...], reward = observation, float(reward)
+            result = self.pool.instances[0].env.step(own)
+            observation, given, terminated, truncated, _ = result
+            row[...], reward = observation, float(given)
             if not (terminated or truncated) and abs(reward) < MAX_REWARD and is_finite(row):
                 self.scores.add_alone(reward)
                 self._vitals.ticks += 1
                 self._vitals.steps += 1
-                return reward, []
+                return reward
         except Exception as error:
             result = error
         # The env has stepped already, so the general path gets a stand-in that only repeats the result.
-        [reward], endings = self._step_each([_return_or_raise], [result])
-        return reward, endings
+        self._step_each([_return_or_raise], [result])
+        return None
 
-    def _step_each(
-        self, steps: list[Callable[[Any], Any]], actions: list[Any]
-    ) -> tuple[list[float], list[Ending]]:
-        rewards, terminated = [0.0] * self.count, [False] * self.count
+    def _step_each(self, steps: list[Callable[[Any], Any]], actions: list[Any]) -> list[int]:
         finished: dict[int, dict[str, Any]] = {}
         raised: dict[int, Exception] = {}
-        lost_lives, write, vitals = [], self.buffer.write, self._vitals
+        record, rewards, write, vitals = self.record, self._rewards, self.buffer.write, self._vitals
+        lost_lives, stepped = [], record.stepped
         for i, action in enumerate(actions):
             try:
-                observation, reward, terminated[i], truncated, info = steps[i](action)
+                observation, reward, terminated, truncated, info = steps[i](action)
                 write(i, observation, info)
                 rewards[i] = float(reward)
-                if terminated[i] or truncated:
+                if terminated or truncated:
+                    record.end(i, End.TERMINATED if terminated else End.TRUNCATED)
                     finished[i] = info
                 elif self._counts_lives and self.scores.lost_life(i, info.get("lives", 0)):
                     lost_lives.append(i)
             except Exception as error:
                 raised[i] = _explained(error)
                 self.buffer.clear(i)
+                self._fail(i)
+            stepped.value = i + 1
             vitals.ticks += 1
-        failed = [*raised, *self.pool.drop_unusable(self.buffer.unusable(), rewards, terminated)]
-        self.scores.add(rewards)
+        failed = [*raised, *self.pool.find_unusable(self.buffer.unusable(), record)]
+        for i in failed:
+            self._fail(i)
+        self.scores.add(record.rewards)
         vitals.steps += self.count - len(failed)
         if not (finished or failed or lost_lives):
-            return rewards, []
-        endings = [self._lose_episode(i) for i in failed]
-        endings += [self._finish_episode(i, terminated[i], finished[i]) for i in finished if i not in failed]
-        self._start_next_episodes([ending.env for ending in endings], raised)
-        return rewards, endings + [Ending(i, End.TERMINATED) for i in lost_lives if i not in failed]
+            return []
+        for i in lost_lives:
+            if i not in failed:
+                record.end(i, End.TERMINATED)
+        for i, info in finished.items():
+            self.scores.finish(i, info)
+        over = [*failed, *(i for i in finished if i not in failed)]
+        self.is_spent = self.pool.is_due_for_rebuild(self.scores.finished)
+        if not self.is_spent:
+            self._start_next_episodes(over, raised)
+        return over + lost_lives
 
     def _start_next_episodes(self, envs: list[int], raised: dict[int, Exception]) -> None:
         for i in envs:

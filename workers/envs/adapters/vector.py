@@ -8,7 +8,8 @@ from gymnasium.vector import AutoresetMode
 
 from a3c.arrays import Array
 from a3c.errors import UsageError
-from a3c.workers.envs.adapters.base import End, Ending, EnvAdapter
+from a3c.journal.step import End
+from a3c.workers.envs.adapters.base import EnvAdapter
 from a3c.workers.envs.recovery import BAD_OBSERVATION
 
 
@@ -19,18 +20,21 @@ class VectorAdapter(EnvAdapter):
     _resetting: list[int]  # the copies whose next step is only their reset
     _on_stand_in: list[int]  # those whose next action is chosen on a stand-in for an unusable observation
 
-    def step(self, actions: Array) -> tuple[list[float], list[Ending]]:
+    def step(self, actions: Array) -> list[int]:
         try:
-            return self._step(actions)
+            self._step(actions)
         except Exception as error:
-            endings = [self._lose_episode(i) for i in range(self.count)]
+            for i in range(self.count):  # nothing says which copy's action it was
+                self._fail(i)
+            for i in (*self._resetting, *self._on_stand_in):
+                self.record.end(i, End.NO_STEP)
+            self.record.stepped.value = self.count
             self._recover(0, error)
-            return [0.0] * self.count, endings
+        return list(np.flatnonzero(self.record.ends).tolist())
 
-    def _step(self, actions: Array) -> tuple[list[float], list[Ending]]:
-        env = self.pool.instances[0].env
-        observations, raw_rewards, terminated, truncated, info = env.step(self.decoder.batched(actions))
-        rewards = np.asarray(raw_rewards, float).tolist()
+    def _step(self, actions: Array) -> None:
+        env, record = self.pool.instances[0].env, self.record
+        observations, record.rewards[:], terminated, truncated, info = env.step(self.decoder.batched(actions))
         ended = np.flatnonzero(np.logical_or(terminated, truncated)).tolist()
         self.buffer.write_all(observations, info)
         last_info = info
@@ -38,16 +42,21 @@ class VectorAdapter(EnvAdapter):
             last_info = info.get("final_info", {})
             for i in ended:
                 self.buffer.write(i, info["final_obs"][i], {})
-        failed = self.pool.drop_unusable(self.buffer.unusable(), rewards, terminated)
-        self.scores.add(rewards)
-
-        no_step = {*self._resetting, *self._on_stand_in, *failed}
-        endings = [self._lose_episode(i) if i in failed else Ending(i, End.NO_STEP) for i in no_step]
-        finished = [self._finish_episode(i, terminated[i], _info_of(last_info, i)) for i in ended]
-        endings += [ending for ending in finished if ending.env not in no_step]
+        for i in ended:
+            record.end(i, End.TERMINATED if terminated[i] else End.TRUNCATED)
+        failed = self.pool.find_unusable(self.buffer.unusable(), record)
         if self._counts_lives and "lives" in info:
-            lost = [i for i, lives in enumerate(info["lives"].tolist()) if self.scores.lost_life(i, lives)]
-            endings += [Ending(i, End.TERMINATED) for i in lost if i not in no_step and i not in ended]
+            for i, lives in enumerate(info["lives"].tolist()):
+                if self.scores.lost_life(i, lives) and i not in ended:
+                    record.end(i, End.TERMINATED)
+        for i in failed:
+            self._fail(i)
+        no_step = {*self._resetting, *self._on_stand_in}
+        for i in no_step:
+            record.end(i, End.NO_STEP)
+        self.scores.add(record.rewards)
+        for i in ended:
+            self.scores.finish(i, _info_of(last_info, i))
 
         self._start_next_episodes(ended, observations, info)
         # One copy cannot be reset alone. It goes on from a harmless observation, and that step is left out.
@@ -56,9 +65,11 @@ class VectorAdapter(EnvAdapter):
             self._on_stand_in = self.buffer.unusable()
         for i in self._on_stand_in:
             self.buffer.clear(i)
+        record.stepped.value = self.count
         self._vitals.ticks += 1
-        self._vitals.steps += self.count - len(no_step)
-        return rewards, endings
+        self._vitals.steps += self.count - len(no_step.union(failed))
+        if ended:
+            self.is_spent = self.pool.is_due_for_rebuild(self.scores.finished)
 
     def _start_next_episodes(self, ended: list[int], observations: Any, info: dict[str, Any]) -> None:
         if self._same_step:

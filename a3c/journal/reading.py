@@ -1,0 +1,97 @@
+"""Makes a rollout of a journal: for its worker, or at a stop for whoever saves what the workers leave."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from a3c.arrays import Array
+from a3c.config.settings import Config
+from a3c.data.rollout import Rollout
+from a3c.data.spaces import MASK, Spaces
+from a3c.journal.file import Journal, journal_path
+from a3c.journal.running_returns import RewardHistory, running_returns, without_outliers
+from a3c.journal.step import End
+from a3c.policies.heads import Head, build_head
+from a3c.transport import protocol
+
+# Rows for `terminated`, `truncated` and `valid`, with a column for each kind of end.
+FLAGS = np.array(
+    [
+        [kind in (End.TERMINATED, End.FAILED) for kind in End],
+        [kind is End.TRUNCATED for kind in End],
+        [kind not in (End.NO_STEP, End.FAILED) for kind in End],
+    ]
+)
+
+
+class Reading(NamedTuple):
+    """A journal's rollout, and what the next one goes on from."""
+
+    rollout: Rollout
+    running_return: Array
+    history: RewardHistory
+    outlier: float | None  # the largest reward that was left out of the running returns
+
+
+def read(journal: Journal, head: Head, config: Config) -> Reading:
+    """Of one that is sealed or interrupted. The rollout shares no memory with it."""
+    header, length = journal.header, journal.header.length
+    ends, rewards = journal.ends[:length], journal.rewards[:length].copy()
+    terminated, truncated, valid = FLAGS.take(ends, axis=1)
+    envs, times = truncated.T.nonzero()
+    learned = np.clip(rewards, -1, 1) if config.clip_rewards else rewards
+    usual, history = without_outliers(learned, RewardHistory(header.usual_reward, header.recent_outliers))
+    if config.normalize_rewards:
+        returns, carried = running_returns(usual, ends.astype(bool), journal.running_return, config.gamma)
+    else:
+        returns, carried = np.zeros_like(rewards), journal.running_return
+    first = header.first_env
+    rollout = Rollout(
+        observations={name: x[: length + 1].copy() for name, x in journal.observations.items()},
+        final_observations={name: x[times, envs] for name, x in journal.final_observations.items()},
+        state=journal.state.copy(),
+        actions=journal.actions[:length].copy(),
+        log_probs=_log_probs(journal, head),
+        rewards=rewards,
+        running_returns=returns,
+        terminated=terminated,
+        truncated=truncated,
+        valid=valid,
+        columns={"env": np.arange(first, first + ends.shape[1]), "sequence": journal.sequence.copy()},
+    )
+    outlier = None if usual is learned else float(rewards.flat[np.abs(rewards).argmax()])
+    return Reading(rollout, carried, history, outlier)
+
+
+def leftovers(folder: Path, config: Config, spaces: Spaces, lease: int) -> Iterator[protocol.Delivery]:
+    """What each of a host's workers has collected last. The learner passes over any that it has had."""
+    head = build_head(config, spaces)
+    for worker in range(config.workers or 0):
+        found = Journal.open(journal_path(folder, worker), spaces)
+        if not (journal := found and found.snapshot()):
+            continue
+        journal.interrupt(env_failed=False)
+        if not journal.header.length:
+            continue
+        # A scheduler's signal also reaches the simulator, which may die before its worker knows of the stop.
+        last = journal.ends[journal.header.length - 1]
+        episodes = journal.episodes()
+        for env in np.flatnonzero(last == End.FAILED):
+            last[env] = End.NO_STEP
+            if episodes and episodes[-1].failed:
+                episodes.pop()
+        rollout = read(journal, head, config).rollout
+        yield protocol.Delivery.of(lease, worker, 0, journal.header.version, rollout, episodes)
+
+
+def _log_probs(journal: Journal, head: Head) -> Array:
+    """Once per rollout, because sampling needs no probabilities."""
+    length = journal.header.length
+    steps, mask = length * len(journal.state), None
+    if MASK in journal.observations:
+        mask = journal.observations[MASK][:length].reshape(steps, -1)
+    distribution = head.distribution(journal.outputs[:length].reshape(steps, -1), mask)
+    log_probs = distribution.log_prob(journal.actions[:length].reshape(steps, -1))
+    return log_probs.reshape(length, -1).astype(np.float32)
