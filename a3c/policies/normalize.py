@@ -99,7 +99,9 @@ class Normalizer:
 
     def measure(self, rollout: Rollout) -> Array:
         """Moments of a rollout's valid steps, to merge into the statistics. Outliers count for little."""
-        samples = self.samples(rollout)
+        return self.measure_samples(self.samples(rollout))
+
+    def measure_samples(self, samples: Array) -> Array:
         if not len(samples):
             return moments_of(samples)
         limits = self._limits or self._usual_range_for(samples).limits(unless=self._is_exempt)

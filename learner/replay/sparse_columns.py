@@ -21,9 +21,10 @@ class SparseColumns:
         self._not_zero, self._squares = np.zeros((2, normalizer.statistics.shape[1]))
 
     def measure(self, rollout: Rollout) -> Array:
-        moments = self._normalizer.measure(rollout)
+        samples = self._normalizer.samples(rollout)
+        moments = self._normalizer.measure_samples(samples)
         self._count += rollout.steps
-        self._not_zero += np.count_nonzero(self._normalizer.samples(rollout), axis=0)
+        self._not_zero += np.count_nonzero(samples, axis=0)
         self._squares += moments[COUNT] * (moments[VARIANCE] + moments[MEAN] ** 2)
         is_sparse = self._not_zero < SPARSE_BELOW * self._count
         is_sparse[-1] = False  # the return's
