@@ -39,9 +39,10 @@ class Proxy:
                 except OSError:  # as `ssh -L` does
                     client.close()
                     continue
+                for own in (client, server):  # before `hang_up` can close them, which would end this thread
+                    own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self._sockets += [client, server]
                 for route in ((client, server, "up"), (server, client, "down")):
-                    route[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._pump, args=route, daemon=True).start()
 
     def _pump(self, source, sink, direction):
