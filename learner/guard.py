@@ -45,4 +45,5 @@ class CollapseGuard:
             raise RunFailed(message)
         if self._episodes.is_poor(config.target_return):
             self._has_warned = True
-            log.warning("%s, and the return is still poor; start anew with a third of the --lr", message)
+            advice = "if you raised --lr, start anew with a tenth of it"
+            log.warning("%s, and the return is still poor; %s", message, advice)
