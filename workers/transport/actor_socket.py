@@ -51,15 +51,20 @@ class ActorSocket:
     def deliver(self, version: int, rollout: Rollout, episodes: list[Episode]) -> None:
         self._sequence += 1
         delivery = protocol.Delivery.of(self._lease, self.worker, self._sequence, version, rollout, episodes)
-        self.outbox.add(delivery)
-        self._send_delivery(delivery)
+        frames = self._encode_delivery(delivery)
+        self.outbox.add(delivery, frames)
+        self._send_frames(frames)
 
     def send(self, message: protocol.Upward) -> None:
-        with contextlib.suppress(zmq.Again):  # only while the learner is away, and a new lease follows that
-            self._socket.send_multipart(protocol.encode(message, compress=self._compress), zmq.NOBLOCK)
+        self._send_frames(protocol.encode(message, compress=self._compress))
 
     def close(self) -> None:
         self._socket.close()
+        self.outbox.close()
+
+    def _send_frames(self, frames: list[bytes]) -> None:
+        with contextlib.suppress(zmq.Again):  # only while the learner is away, and a new lease follows that
+            self._socket.send_multipart(frames, zmq.NOBLOCK)
 
     def _take_credits(self, window: int, timeout_ms: int) -> None:
         while len(self.outbox) >= window and self._socket.poll(timeout_ms):
@@ -70,9 +75,9 @@ class ActorSocket:
         self._lease = lease
         self._take_credits(1, 0)
         for delivery in self.outbox:
-            self._send_delivery(delivery)
+            self._send_frames(self._encode_delivery(delivery))
 
-    def _send_delivery(self, delivery: protocol.Delivery) -> None:
+    def _encode_delivery(self, delivery: protocol.Delivery) -> list[bytes]:
         # A learner that restarted from a checkpoint has gone back to an earlier version.
         delivery.lease, delivery.version = self._lease, min(delivery.version, self.published.version)
-        self.send(delivery)
+        return protocol.encode(delivery, compress=self._compress)
