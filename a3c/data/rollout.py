@@ -14,7 +14,6 @@ from a3c.data.observations import unusable_rows
 from a3c.data.spaces import Spaces
 from a3c.errors import ProtocolError
 
-MAX_MAGNITUDE = float(np.finfo(np.float32).max)
 MAX_COLUMN_LABELS = 8
 PER_STEP = ("actions", "log_probs", "rewards", "running_returns", "terminated", "truncated", "valid")
 
@@ -130,9 +129,9 @@ class Rollout:
         check_array("state", self.state, (grid[1], state_size), "float32")
         check_array("actions", self.actions, (*grid, spaces.action_size), "float32")
         indices = self.actions[..., : len(spaces.choices)]
-        if ((indices < 0) | (indices >= spaces.choices) | (indices != np.floor(indices))).any():
+        if np.count_nonzero((indices < 0) | (indices >= spaces.choices) | (indices != np.floor(indices))):
             raise ProtocolError("an action is outside its space")
-        if (self.terminated & self.truncated).any():
+        if np.count_nonzero(self.terminated & self.truncated):
             raise ProtocolError("a step is both terminated and truncated")
         _check_observations(spaces, self.observations, (grid[0] + 1, grid[1]))
         _check_observations(spaces, self.final_observations, (int(np.count_nonzero(self.truncated)),))
@@ -172,6 +171,8 @@ def _check_observations(spaces: Spaces, observations: Arrays, leading: tuple[int
         raise ProtocolError(f"observations have the keys {sorted(observations)}, not {sorted(expected)}")
     for name, (shape, dtype) in expected.items():
         _check_shape(name, observations[name], (*leading, *shape), dtype)
+    if 0 in leading:
+        return
     for leaf in spaces.observations:
         if unusable_rows(leaf, observations[leaf.name].reshape(-1, leaf.size)):
             raise ProtocolError(f"{leaf.name} is outside its space, or not finite")
@@ -197,5 +198,6 @@ def _check_shape(name: str, array: Array, shape: tuple[int, ...], dtype: str) ->
 
 def check_array(name: str, array: Array, shape: tuple[int, ...], dtype: str) -> None:
     _check_shape(name, array, shape, dtype)
-    if array.dtype.kind == "f" and array.size and not float(np.abs(array).max()) <= MAX_MAGNITUDE:
+    # Counting is several times quicker than `all` on a short array.
+    if array.dtype.kind == "f" and np.count_nonzero(np.isfinite(array)) < array.size:
         raise ProtocolError(f"{name} is not finite")

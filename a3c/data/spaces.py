@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -41,11 +42,11 @@ class Leaf:
         ):
             raise UsageError(f"{self.name}: a discrete space takes 1 to {MAX_INPUTS} values")
 
-    @property
+    @cached_property
     def name(self) -> str:
         return ".".join(map(str, self.path)) or "observation"
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 
@@ -111,7 +112,7 @@ class Spaces:
             return cls(observations, tuple(actions), "observation")
         return cls(observations, tuple(actions), "info" if info_mask else "none")
 
-    @property
+    @cached_property
     def choices(self) -> list[int]:
         return [n for leaf in self.actions if leaf.kind == "discrete" for n in leaf.choices]
 
@@ -124,7 +125,7 @@ class Spaces:
         flags = [flag for leaf in self.actions if leaf.kind != "discrete" for flag in leaf.bounded]
         return np.array(flags, bool)
 
-    @property
+    @cached_property
     def action_size(self) -> int:
         return len(self.choices) + self.continuous
 

@@ -2,7 +2,7 @@
 
 A slow simulator leaves the caches cold, so every call between two steps costs many times what it would in a
 tight loop, and the simulator stands idle meanwhile. So the biases and the normaliser's scale are folded into
-the weight matrices, once per rollout.
+the weight matrices, whenever the weights change.
 """
 
 import numpy as np

@@ -12,6 +12,14 @@ class LoneEnvCollector(Collector):
     """Gives the same rollouts as `Collector`, in fewer calls: see `FoldedPolicy` for why that matters."""
 
     _envs: PlainAdapter
+    _folded_from = (b"", b"")
+
+    def _folded_policy(self) -> FoldedPolicy:
+        """Comparing the weights costs far less than folding them, and they last for several rollouts."""
+        current = self.policy.network.parameters.tobytes(), self.policy.normalizer.statistics.tobytes()
+        if current != self._folded_from:
+            self._folded, self._folded_from = FoldedPolicy(self.policy, self._config.rollout), current
+        return self._folded
 
     def _play(self, deadline: float) -> None:
         journal, header, rng = self._journal, self._journal.header, self._rng
@@ -19,7 +27,7 @@ class LoneEnvCollector(Collector):
         row, seen = array[0, ...], journal.observations[name][:, 0]
         outputs, actions = journal.outputs[:, 0], journal.actions[:, 0]
         rewards = journal.rewards.data.cast("B").cast("f")  # quicker than the array for one number
-        act, step_env = FoldedPolicy(self.policy, self._config.rollout).act, self._envs.step_alone
+        act, step_env = self._folded_policy().act, self._envs.step_alone
         inference_seconds, began = 0.0, monotonic()
         self.vitals.enter(Phase.SIMULATOR)
         for t in range(header.length, self._config.rollout):
