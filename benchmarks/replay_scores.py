@@ -28,6 +28,7 @@ from a3c.storage.checkpoint import Checkpoint
 
 SEARCHED = (ROOT / "benchmarks", ROOT / "examples")
 SNAPSHOTS = "--checkpoint-every 0.25 --keep-checkpoints 1000"
+HEADER = "| Trial | Entrant | Seconds | Steps | Final score |\n|---|---|---|---|---|"
 
 
 @dataclass(frozen=True)
@@ -148,8 +149,7 @@ def outcome(trial: Trial, oldest_first: Iterator[Result], newest_first: Iterator
     return reached._replace(score=last.score)
 
 
-def hold(title: str, seeds: range, at_once: int) -> None:
-    trial = TRIALS[title]
+def hold(title: str, trial: Trial, seeds: range, at_once: int) -> None:
     sbx = "SBX's SAC" if trial.target else "SBX's SAC at our sizes"
     turns = [(name, seed) for seed in seeds for name in (*trial.entrants, sbx)]
     turns = [(name, seed) for name, seed in turns if name != sbx or seeds.index(seed) < trial.sbx_seeds]
@@ -175,9 +175,9 @@ def main() -> None:
     parser.add_argument("--at-once", type=int, default=1, help="runs side by side, which spoils their times")
     arguments = parser.parse_args()
     sys.path += map(str, SEARCHED)
-    print("| Trial | Entrant | Seconds | Steps | Final score |\n|---|---|---|---|---|")
+    print(HEADER)
     for title in TRIALS if "all" in arguments.trials else arguments.trials:
-        hold(title, range(arguments.seeds[0], arguments.seeds[1] + 1), arguments.at_once)
+        hold(title, TRIALS[title], range(arguments.seeds[0], arguments.seeds[1] + 1), arguments.at_once)
 
 
 if __name__ == "__main__":
