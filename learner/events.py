@@ -17,6 +17,12 @@ class Started(NamedTuple):
     port: int | None
 
 
+class Placed(NamedTuple):
+    """It has built its model. A learner with no actors of its own does that when its first host joins."""
+
+    device: str
+
+
 class Alive(NamedTuple):
     """Its loop is turning. If it then says nothing for `next_within` seconds, it has hung."""
 
@@ -37,6 +43,7 @@ class Report(NamedTuple):
     metrics: MetricsLine
     hosts: list[HostReport]
     steps_to_first_update: int | None = None  # None once it has been made
+    is_last: bool = False
 
 
 class Snapshot(NamedTuple):
@@ -55,4 +62,4 @@ class Done(NamedTuple):
     outcome: Outcome
 
 
-Event = Started | Alive | Report | Snapshot | Ending | Done
+Event = Started | Placed | Alive | Report | Snapshot | Ending | Done

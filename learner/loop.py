@@ -12,11 +12,12 @@ from a3c.errors import NonFinite, RunFailed
 from a3c.journal.reading import leftovers
 from a3c.learner import events
 from a3c.learner.guard import CollapseGuard, DivergenceGuard
-from a3c.learner.intake.batchers import AsyncBatcher, PendingRollout, SyncBatcher
+from a3c.learner.intake.batchers import AsyncBatcher, PendingRollout
 from a3c.learner.intake.dispatch import Dispatcher
 from a3c.learner.intake.duplicates import TakenRollouts
 from a3c.learner.intake.hosts import HostRegistry
 from a3c.learner.intake.server import Peer, Server
+from a3c.learner.intake.sync_batcher import SyncBatcher
 from a3c.learner.interface import Update
 from a3c.learner.metrics import Metrics
 from a3c.learner.model import Model
@@ -108,7 +109,7 @@ class LearnerLoop:
             self._take_last_steps(journals)
         elif self._actors_learn:  # they report their last updates now
             self._receive(LAST_MESSAGES_SECONDS)
-        self._report()
+        self._report(is_last=True)
         try:
             self._saver.save_last(self._checkpoint_to_resume())
         except OSError as error:
@@ -204,7 +205,7 @@ class LearnerLoop:
             return "steps"
         return None
 
-    def _report(self) -> None:
+    def _report(self, *, is_last: bool = False) -> None:
         self._reported_at = time.monotonic()
         steps, seconds, hosts = self._live.steps.total, self._live.seconds, self._registry.hosts
         metrics = {"steps": steps, "seconds": seconds, **self._metrics.report(steps)} | {
@@ -216,7 +217,7 @@ class LearnerLoop:
             "bad_messages": self._server.bad_messages,
         }
         host_reports = [events.HostReport(host.name, host.workers, host.health) for host in hosts]
-        self._emit(events.Report(metrics, host_reports, self._steps_to_first_update()))
+        self._emit(events.Report(metrics, host_reports, self._steps_to_first_update(), is_last))
 
     def _steps_to_first_update(self) -> int | None:
         config = self._config

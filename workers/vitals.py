@@ -4,7 +4,7 @@ import ctypes
 import time
 from enum import IntEnum
 
-HEALTHY_STEPS = 10  # this many good steps since a streak of failures began end it
+HEALTHY_STEPS = 10  # an env that has taken this many is known to work
 
 
 class Phase(IntEnum):
@@ -77,7 +77,8 @@ class Vitals(ctypes.Structure):
 
     @property
     def back_off(self) -> float:
-        return back_off(self.failures_in_a_row)
+        """None after a first failure: one that an action caused is not cured by waiting."""
+        return back_off(self.failures_in_a_row - 1) if self.failures_in_a_row > 1 else 0.0
 
     @property
     def has_worked(self) -> bool:
@@ -91,4 +92,4 @@ class Vitals(ctypes.Structure):
 
     @property
     def _recovered(self) -> bool:
-        return bool(self.steps - self.steps_before_streak >= HEALTHY_STEPS)
+        return bool(self.steps > self.steps_before_streak)

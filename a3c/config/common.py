@@ -20,7 +20,7 @@ class EnvSettings:
     vector: bool = setting(False, "use the id's native vector env")
     atari: bool = setting(False, "standard Atari preprocessing", fixed=True)
     life_loss: bool = setting(False, "in training, a drop in info['lives'] ends the return")
-    rebuild_every: int | None = setting(None, "episodes after which a worker starts anew", low=1)
+    rebuild_every: int | None = setting(None, "episodes per env until a worker starts anew", low=1)
 
 
 @settings_group
@@ -68,7 +68,7 @@ class TimeoutSettings:
     start_timeout: float = setting(900.0, "the same for building an env", parse=seconds, positive=True)
     close_timeout: float = setting(30.0, "the same for closing it", parse=seconds, positive=True)
     link_timeout: float = setting(20.0, "silence after which a link counts as cut", parse=seconds, low=1)
-    patience: float = setting(3600.0, "keep retrying an env that has worked before", parse=seconds, low=0)
+    patience: float = setting(3600.0, "how long to retry an env that has worked", parse=seconds, low=0)
 
 
 @settings_group

@@ -6,12 +6,16 @@ observation that it began from, at a cost: it is then worth less than going on, 
 """
 
 import dataclasses
+import logging
 
 import numpy as np
 
 from a3c.config.settings import Config
 from a3c.data.rollout import Rollout
 from a3c.policies.normalize import Normalizer
+
+log = logging.getLogger(__name__)
+STEPS_TO_JUDGE_BY = 1000
 
 
 def resolve_failures(rollout: Rollout, config: Config, normalizer: Normalizer) -> Rollout:
@@ -35,15 +39,43 @@ def resolve_failures(rollout: Rollout, config: Config, normalizer: Normalizer) -
     return dataclasses.replace(
         rollout,
         final_observations=finals,
-        rewards=np.where(failed, np.float32(-_cost(rollout, normalizer)), rollout.rewards),
+        rewards=np.where(failed, np.float32(-_cost(rollout, config, normalizer)), rollout.rewards),
         terminated=rollout.terminated & ~failed,
         truncated=truncated,
         valid=rollout.valid | failed,
     )
 
 
-def _cost(rollout: Rollout, normalizer: Normalizer) -> float:
+def _cost(rollout: Rollout, config: Config, normalizer: Normalizer) -> float:
     """A larger one would make frequent crashes cost more than steps earn, so that an early end would pay."""
     largest = float(np.abs(rollout.rewards).max())
-    cost = largest + max(largest, normalizer.return_deviation)
-    return cost or 1.0
+    # Going on is judged by the next several rewards, and failing by the critic alone. Until the critic has
+    # learned that rewards are negative, failing would look better by their sum.
+    horizon = 1 / max(1 - config.gamma * config.gae_lambda, 1 / config.rollout)
+    losses_ahead = -horizon * float(rollout.rewards.sum()) / max(1, rollout.steps)
+    return largest + max(largest, normalizer.return_deviation, losses_ahead) or 1.0
+
+
+class FailureRewardCheck:
+    """Warns if `--failure-reward` is more than going on is worth, which teaches a policy to fail."""
+
+    def __init__(self, config: Config) -> None:
+        self._reward, self._gamma = config.failure_reward, config.gamma
+        self._steps, self._terminations, self._total = 0, 0, 0.0
+
+    def note(self, rollout: Rollout) -> None:
+        """Judges once, by the run's first steps."""
+        if self._reward is None or self._steps >= STEPS_TO_JUDGE_BY:
+            return
+        self._steps += rollout.steps
+        self._terminations += int((rollout.terminated & rollout.valid).sum())
+        self._total += float(rollout.rewards[rollout.valid].sum())
+        if self._steps < STEPS_TO_JUDGE_BY:
+            return
+        # A time limit does not end the return, so only terminations and the discount do.
+        ends = (1 - self._gamma) * self._steps + self._gamma * self._terminations
+        if self._reward > (worth := self._total / max(ends, 1)):
+            log.warning(
+                "--failure-reward %g makes failing pay: going on is worth about %.4g. Set it well below that",
+                *(self._reward, worth),
+            )

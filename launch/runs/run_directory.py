@@ -174,6 +174,13 @@ class RunDirectory:
         write_atomically(self.history, json.dumps(history, indent=1).encode())
         write_atomically(self.config, config_file.render(config).encode())
 
+    def record_device(self, device: str) -> None:
+        if starts := self.starts():
+            starts[-1]["device"] = device
+            write_atomically(
+                self.history, json.dumps({"format": FORMAT, "starts": starts}, indent=1).encode()
+            )
+
     def secret(self) -> bytes:
         """The learner's key. It stays the same across resumes, so the token does too."""
         stored = self._key.read_bytes() if self._key.exists() else b""

@@ -47,7 +47,8 @@ class StatusBoard:
             metrics=report.metrics,
             hosts=hosts,
             time_shares=_mean_shares(workers),
-            unsent_steps=sum(own.unsent_steps for own in everyone),
+            # At the end, the learner has taken what it could from the workers' journals.
+            unsent_steps=0 if report.is_last else sum(own.unsent_steps for own in everyone),
             return_change=self._return_change(report),
             **self._forecast.update(report, everyone),
         )

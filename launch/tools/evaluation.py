@@ -126,7 +126,7 @@ class PeriodicEvaluator:
         self._best: float | None = None
         self._running: EvaluationJob | None = None
         self._waiting: Checkpoint | None = None
-        self.unreported: dict[str, float] = {}
+        self.unreported: list[dict[str, float]] = []  # each is for a line of metrics
 
     def start(self) -> None:
         """Takes the score to beat from the run's best checkpoint, unless that was scored on another env."""
@@ -174,7 +174,7 @@ class PeriodicEvaluator:
 
     def _keep(self, checkpoint: Checkpoint, results: dict[str, Any]) -> None:
         score, failed, steps = results["return_mean"], results["failed_episodes"], checkpoint.counters.steps
-        self.unreported = {"eval_return": score, "eval_failed_episodes": failed, "eval_steps": steps}
+        self.unreported.append({"eval_return": score, "eval_failed_episodes": failed, "eval_steps": steps})
         line, merit = summary_line(results), _merit(score, failed)
         if self._best is None or merit >= self._best:  # on a tie, the one that has trained longer
             checkpoint.counters.eval_return, checkpoint.counters.eval_failed = score, failed

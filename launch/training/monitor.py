@@ -71,12 +71,14 @@ class Monitor:
                     self._start(event)
                 except OSError as error:
                     raise RunFailed(f"cannot write to {self._directory.path}: {error}") from error
+            case events.Placed():
+                self._note_device(event.device)
             case events.Alive():
                 # Reports may be rare, and a status that is never renewed would look like a hang.
                 if self.started and time.time() - self._board.latest["time"] > STATUS_SECONDS:
                     self._recorder.set_status(self._board.note())
             case events.Report():
-                self._report(event._replace(metrics=event.metrics | self.evaluator.unreported))
+                self._report(event)
             case events.Snapshot():
                 self.evaluator.offer(event.checkpoint)
             case events.Ending():
@@ -96,8 +98,8 @@ class Monitor:
         state = "stopped" if self.outcome in (None, "stopped") else "finished"
         if failed:
             state = "failed"
-        if self.evaluator.unreported:
-            metrics = self.metrics | self.evaluator.unreported
+        for evaluation in self.evaluator.unreported:
+            metrics = self.metrics | evaluation
             self._recorder.add(metrics, self._board.note(metrics=metrics))
         self._recorder.flush_events()
         self._recorder.set_status(self._board.note(state=state))
@@ -113,6 +115,8 @@ class Monitor:
         )
         if failed := metrics["failed_episodes"]:
             log.warning("%s of the recent episodes failed, and are not in that mean", share(failed))
+        if not metrics["updates"]:
+            log.info("The run has made no update yet. A resume will learn from its steps")
         if not (saved := self._directory.archive.newest_first()):
             log.warning("%s was deleted or moved after the last checkpoint was saved in it", self._first_path)
             return
@@ -145,6 +149,13 @@ class Monitor:
             self._announce(config.listen.rpartition(":")[0])
         self.started = True
 
+    def _note_device(self, device: str) -> None:
+        log.log(logging.DEBUG if device == "cpu" else logging.INFO, "The learner computes on %s", device)
+        try:
+            self._directory.record_device(device)
+        except OSError as error:
+            log.warning("the device could not be recorded: %s", error)
+
     def _move_to_spare_directory(self) -> None:
         directory, self._has_moved = self._directory, True
         try:
@@ -174,7 +185,11 @@ class Monitor:
             print(f"or any machine:\n  {VARIABLE}={Token.of(self.secret).text()} {command}")
 
     def _report(self, report: events.Report) -> None:
-        self.evaluator.unreported = {}
+        evaluations, self.evaluator.unreported = self.evaluator.unreported, []
+        for earlier in evaluations[:-1]:
+            self._recorder.add(report.metrics | earlier, self._board.latest)
+        if evaluations:
+            report = report._replace(metrics=report.metrics | evaluations[-1])
         status = self._board.update(report, self.local_health())
         self._recorder.add(report.metrics, status)
         self._show(status)

@@ -15,7 +15,7 @@ from a3c.learner.intake.hosts import Host, HostRegistry, WorkerRecord
 from a3c.learner.intake.server import Peer, Server
 from a3c.learner.metrics import Metrics
 from a3c.learner.model import Model
-from a3c.learning.failures import resolve_failures
+from a3c.learning.failures import FailureRewardCheck, resolve_failures
 from a3c.transport import protocol
 
 
@@ -46,7 +46,7 @@ class Batcher(ABC):
         self._server, self._registry, self._metrics = server, registry, metrics
         self._backlog: deque[PendingRollout] = deque()
         self._waiting: Counter[tuple[int, int]] = Counter()
-        self._taken = taken
+        self._taken, self._failure_reward_check = taken, FailureRewardCheck(model.config)
         self._forming = FormingBatch(self._config.rollout)
         self._in_forming: list[PendingRollout] = []
         self._observed: list[PendingRollout] = []
@@ -160,6 +160,7 @@ class Batcher(ABC):
         if not (batch := self._forming.joined()):
             return
         learner = self._model.learner
+        self._failure_reward_check.note(batch)
         learner.observe(resolve_failures(batch, self._config, self._model.policy.normalizer))
         self._observed += self._in_forming
         self._observed_batch = None if learner.keeps_batches else batch
@@ -218,53 +219,3 @@ class AsyncBatcher(Batcher):
 
     def after_update(self, learned: list[PendingRollout]) -> None:
         """Their credits went back as they entered the batch."""
-
-
-class SyncBatcher(Batcher):
-    """For `--sync`: a batch is one rollout from every worker, and all wait for the next weights."""
-
-    _max_lag = 0
-    _max_waiting = 1
-    _copies: list[PendingRollout] | None = None  # that have come during this update; None between updates
-
-    def _admit(self) -> list[PendingRollout]:
-        hosts = self._registry.hosts
-        present = sum(pending.host in hosts for pending in self._backlog)
-        if not present or present < sum(len(host.workers) for host in hosts):
-            return []
-        self._copies = []
-        # The order of arrival differs from run to run, and would change the order of the sums.
-        return [
-            self._remove(pending) for pending in sorted(self._backlog, key=lambda pending: pending.source)
-        ]
-
-    def _is_full(self) -> bool:
-        return True
-
-    @property
-    def batch_steps(self) -> int:
-        workers = sum(len(host.workers) for host in self._registry.hosts)
-        return workers * self._config.envs_per_worker * self._config.rollout
-
-    def pass_over(self, pending: PendingRollout) -> None:
-        """It goes in with no steps, since the batch would wait for this worker for ever."""
-        delivery = pending.delivery
-        delivery.rollout.valid[:] = delivery.rollout.terminated[:] = False
-        delivery.episodes, delivery.episode_count = [], 0
-        pending.record.drops += 1
-        self.put(pending)
-
-    def after_update(self, learned: list[PendingRollout]) -> None:
-        # A credit that reached a host before the new weights would start a rollout with the old ones.
-        self._registry.offer_weights(to_all=True)
-        for pending in (*learned, *(self._copies or ())):
-            self._credit(pending)
-        self._copies = None
-        for pending in list(self._backlog):  # from a host that joined during the update, so already stale
-            self.drop(self._remove(pending))
-
-    def _credit_copy(self, pending: PendingRollout) -> None:
-        if self._copies is None:
-            self._credit(pending)
-        else:
-            self._copies.append(pending)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import a3c
+from a3c.workers.vitals import Vitals
 from support.commands import address, metrics, run, status, steps, wait_until
 from support.unreliable import Cue, Dial
 
@@ -49,6 +50,21 @@ def test_a_risky_action_is_avoided_whatever_the_rewards_sign(algo, base):
 def test_an_action_that_segfaults_is_avoided_too():
     arguments = {"how": "segfault", "base": -1}
     assert risk_taken(a3c.train(RISKY, algo="dqn", env_args=arguments, warm_up=200, **REPLAY)) < 0.05
+
+
+def test_an_action_that_raises_is_avoided_and_no_try_waits_after_a_good_step():
+    vitals = Vitals()
+    for taken, wait in ((0, 0), (0, 0.05), (0, 0.1), (1, 0), (2, 0)):
+        vitals.steps = taken
+        vitals.record_failure()
+        assert vitals.back_off == wait
+    assert risk_taken(a3c.train(RISKY, env_args={"how": "raise", "base": -1}, **ON_POLICY)) < 0.05
+
+
+def test_a_run_that_ends_before_an_update_says_so_and_shows_no_steps_as_unsent():
+    slow = ("--env", "support.unreliable:Unreliable", "--env-arg", "pause=0.01", "--rollout", 1000)
+    said = run("train", *slow, "--workers", 1, "--time-limit", 1, "--run-dir", "run").stdout
+    assert "has made no update yet" in said and status()["unsent_steps"] == 0
 
 
 def test_ignored_failures_teach_the_risk_but_show_everywhere_and_reach_no_target():

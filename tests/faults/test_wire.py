@@ -201,12 +201,12 @@ def test_a_run_that_accepts_nothing_fails_with_the_reason(start):
     assert re.search("rollouts keep being refused: .* have up to 4 steps", learner.output)
 
 
-@pytest.mark.parametrize("workers", [0, 1])
-def test_a_host_of_the_first_protocol_is_told_in_its_own_version_to_upgrade(start, workers):
+@pytest.mark.parametrize(("version", "workers"), [(1, 0), (1, 1), (2, 0)])
+def test_a_host_of_an_older_protocol_is_told_in_its_own_version_to_upgrade(start, version, workers):
     learner = start(*LEARNER.split(), "--workers", workers, "--steps", "1G")
     with connected() as socket:
-        socket.send_multipart(write("Hello", {}, version=1))
-        kind, fields = read(socket.recv_multipart(), expected_version=1)
+        socket.send_multipart(write("Hello", {}, version=version))
+        kind, fields = read(socket.recv_multipart(), expected_version=version)
     assert kind == "Refused" and fields["reason"].endswith("upgrade a3c on the host")
     learner.says("upgrade a3c on the host")
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from pathlib import Path
 
 import imageio.v2 as imageio
@@ -17,7 +18,7 @@ from a3c.launch.cli import main
 from a3c.launch.tools.export import STATE
 from a3c.storage.checkpoint import Checkpoint
 from support import tasks
-from support.commands import checkpoints, metrics
+from support.commands import checkpoints, metrics, run
 
 
 def evaluated(capsys, *words):
@@ -183,3 +184,28 @@ def test_onnxruntime_and_load_choose_the_same_actions(task, settings):
             observation, _, terminated, truncated, info = env.step(action)
             ended = terminated or truncated
     assert len(chosen) > 1
+
+
+def test_the_progress_line_begins_with_what_a_user_steers_by():
+    flags = ("--workers", 1, "--steps", "20k", "--report-every", 0.05, "--seed", 0)
+    said = run("train", "--env", "CartPole-v1", *flags).stdout
+    status = run("status", *Path("runs").iterdir(), "--json").stdout
+    assert re.search(r"step [\d,+]+ \| [\d:]+ \| return [^|]+ \| length [^|]+ \| failed 0% \|.* loss", said)
+    assert json.loads(status)["return_change"] > 0
+
+
+def test_every_evaluation_is_in_the_metrics_however_rare_their_lines_are():
+    flags = (
+        "--workers",
+        1,
+        "--steps",
+        "30k",
+        "--eval-every",
+        "2k",
+        "--eval-episodes",
+        1,
+        "--report-every",
+        600,
+    )
+    said = run("train", "--env", "CartPole-v1", *flags, "--run-dir", "run").stdout
+    assert sum("eval_return" in line for line in metrics()) == said.count("evaluation over") > 1

@@ -1,11 +1,12 @@
 """What a failed step is worth, and what failed episodes do to a target."""
 
+import numpy as np
 import pytest
 
 import a3c
 from a3c.data.rollout import Episode
 from a3c.learner.episodes import RecentEpisodes, hosts_agree
-from a3c.learning.failures import resolve_failures
+from a3c.learning.failures import FailureRewardCheck, resolve_failures
 from a3c.learning.gae import gae
 from a3c.learning.losses import evaluate_rollout
 from a3c.storage.checkpoint import Counters
@@ -26,6 +27,32 @@ def test_by_default_it_is_worth_less_than_the_state_that_it_began_from():
     rollout, value, worth = resolved()
     assert worth == pytest.approx(-2 + 0.99 * value, abs=1e-5) and rollout.valid.all()
     assert rollout.final_observations["observation"][:, 0].tolist() == [3, 1, 3] * 2
+
+
+def test_it_looks_worse_than_going_on_even_to_a_critic_that_has_not_learned_of_negative_rewards():
+    arguments = {"what": "reward", "every": 30, "length": 100}
+    config, policy, rollout = collect("support.faulty:Poisoned", env_args=arguments, rollout=32)
+    rollout.rewards[rollout.valid] = -2
+    policy.network.load(np.zeros(policy.layout.size, np.float32))
+    steps = evaluate_rollout(policy, resolve_failures(rollout, config, policy.normalizer), config).transitions
+    advantages = gae(*steps, lam=config.gae_lambda)
+    assert (advantages[29] < advantages[:29].min(axis=0)).all()
+
+
+@pytest.mark.parametrize(
+    ("terminates", "reward", "worth"), [(False, -400, "-1000"), (False, -2000, None), (True, -400, None)]
+)
+def test_a_failure_reward_that_makes_failing_pay_is_named(terminates, reward, worth, caplog):
+    arguments = {"length": 20, "terminates": terminates}
+    config, _, rollout = collect(
+        "support.tasks:Counter", env_args=arguments, rollout=100, failure_reward=reward
+    )
+    rollout.rewards[:] = -10
+    check = FailureRewardCheck(config)
+    for _ in range(10):
+        check.note(rollout)
+    assert len(caplog.messages) == bool(worth)
+    assert all(f"going on is worth about {worth}." in message for message in caplog.messages)
 
 
 def test_a_failure_reward_is_all_that_it_is_worth():
