@@ -10,7 +10,7 @@ export RUN_WORKERS := $(value WORKERS)
 WORKER_FLAGS := $(if $(WORKERS),--workers "$$RUN_WORKERS")
 TRAIN_FLAGS := --env "$$RUN_ENV" $(if $(STEPS),--steps "$$RUN_STEPS") $(WORKER_FLAGS)
 
-.PHONY: install run-a3c run-impala run-ppo run-pong run-learner attach test test-long test-soak test-system lint bench
+.PHONY: install run-a3c run-impala run-ppo run-pong run-learner attach test test-long test-soak test-system test-gpu lint bench
 
 install: .venv/.dev
 
@@ -40,6 +40,10 @@ test-soak: .venv/.dev
 
 test-system: .venv/.system
 	$(BIN)/pytest -m system tests/system $(ARGS)
+
+test-gpu: .venv/.dev
+	$(BIN)/pytest -n 4 --dist worksteal -m gpu tests/gpu $(ARGS)
+	$(BIN)/python benchmarks/devices.py
 
 # mypy needs the four folders in their installed shape, so they are linked into one package.
 lint: .venv/.dev

@@ -21,7 +21,7 @@ from a3c.arrays import Array
 from a3c.config.settings import Config
 from a3c.data.rollout import Rollout
 from a3c.data.spaces import Spaces
-from a3c.errors import RunFailed
+from a3c.errors import RunFailed, UsageError
 from a3c.learner.rules.impala import Impala
 from a3c.learning.losses import Stats
 from a3c.learning.optim import OPTIMIZERS, Optimizer
@@ -58,7 +58,19 @@ class Group:
         self._messages = dist.new_group(timeout=DEAD_AFTER)
         on_gpus = config_device == "cuda"
         self._device = torch.device("cuda", torch.cuda.current_device()) if on_gpus else torch.device("cpu")
+        if on_gpus:
+            self._refuse_shared_gpu()
         self._vectors = dist.new_group(backend="nccl", timeout=DEAD_AFTER) if on_gpus else self._messages
+
+    def _refuse_shared_gpu(self) -> None:
+        """NCCL would refuse too, but later and without naming the remedy."""
+        own = torch.tensor(list(str(torch.cuda.get_device_properties(self._device).uuid).encode()))
+        everyones = [torch.empty_like(own) for _ in range(self.size)]
+        dist.all_gather(everyones, own, self._messages)
+        if len({tuple(each.tolist()) for each in everyones}) < self.size:
+            raise UsageError(
+                "--device cuda needs a GPU for each learner; with --device auto they can share one"
+            )
 
     def send(self, rank: int, command: Command, message: protocol.Message | None = None) -> None:
         header, payload = protocol.encode(message) if message else (b"", b"")

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from a3c.arrays import Array
+from a3c.config.lookup import find_algorithm
 from a3c.config.settings import Config
 from a3c.data.spaces import Spaces
 from a3c.errors import NonFinite, UsageError
@@ -25,7 +26,9 @@ class Model:
         self, config: Config, spaces: Spaces, shared: SharedModel | None = None, ranks: int = 1
     ) -> None:
         self.config, self.spaces = config, spaces
-        self.policy = NetworkPolicy(config, spaces, config.device)
+        # Where actors learn, the learner has too little to compute to be worth a GPU's memory.
+        device = "cpu" if find_algorithm(config.algo).actors_learn else config.device
+        self.policy = NetworkPolicy(config, spaces, device)
         self.live = shared or SharedModel(config, ModelSize.of(self.policy))
         self.learner = build_learner(config, self.policy, self.live.optimizer(), ranks)
         self.statistics = self.policy.normalizer.statistics

@@ -92,6 +92,7 @@ def open_learner(
         model.start(saved or spec.initial, archive.folder.parent, weights_only=not saved)
         if not first:
             emit(events.Started(counters.steps if saved else None, port))
+        emit(events.Placed(model.policy.network.device))
         published = local.published if local else None
         with closing(LearnerLoop(model, server, published, archive, counters, emit, heartbeat)) as loop:
             loop.start(saved.batch if saved and saved.config.scored_on() == config.scored_on() else None)

@@ -23,7 +23,7 @@ class ActorCritic(nn.Module):
     ) -> None:
         super().__init__()
         self._images = {leaf.name: leaf for leaf in leaves if leaf.kind == "image"}
-        self.body = body
+        self.body, self.leaves = body, leaves
         widths = feature_widths(body, leaves)
         self.core: nn.Module | None = None
         self.state_size = {"none": 0, "gru": size, "lstm": 2 * size}[recurrent]
@@ -93,15 +93,19 @@ def as_list(features: Tensor | tuple[Tensor, Tensor]) -> list[Tensor]:
     return list(features) if isinstance(features, tuple | list) else [features]
 
 
+def sample_inputs(leaves: Sequence[Leaf], device: torch.device) -> dict[str, Tensor]:
+    """Two random rows of what a body takes."""
+    inputs = {}
+    for leaf in leaves:
+        layout = torch.channels_last if leaf.kind == "image" else torch.contiguous_format
+        inputs[leaf.name] = torch.rand(2, *leaf.input_shape).to(device, memory_format=layout)
+    return inputs
+
+
 def feature_widths(body: nn.Module, leaves: Sequence[Leaf]) -> list[int]:
     """Runs the body once, in the mode that it came in, and refuses one that breaks the contract."""
     before = {name: buffer.clone() for name, buffer in body.named_buffers()}
-    inputs = {leaf.name: torch.rand(2, *leaf.input_shape) for leaf in leaves}
-    inputs |= {
-        leaf.name: inputs[leaf.name].to(memory_format=torch.channels_last)
-        for leaf in leaves
-        if leaf.kind == "image"
-    }
+    inputs = sample_inputs(leaves, torch.device("cpu"))
     try:
         features = as_list(body(inputs))
     except Exception as error:

@@ -69,6 +69,7 @@ class Parameters(ABC):
     """Whatever keeps its weights in one flat vector."""
 
     layout: Layout
+    device = "cpu"  # where it computes, as the log names it
     parameters: Array  # flat float32; only `load` and `add` may change it
     trainable: Array | float = 1.0  # if a user's model has frozen parameters, an array with 0 for those
 

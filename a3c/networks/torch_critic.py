@@ -45,7 +45,7 @@ class TorchCritic(FlatModule, Critic):
     ) -> None:
         with seeded_torch((config.seed or 0) + 1):
             self.module = CriticModule(config, leaves, shape)
-        super().__init__(self.module, device)
+        super().__init__(self.module, device, self.module.body, leaves)
 
     def forward(self, inputs: Arrays, actions: Array, *, gradient: bool = True) -> CriticPass:
         taken = self._tensor(actions).float().requires_grad_(gradient)

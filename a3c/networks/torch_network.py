@@ -1,15 +1,17 @@
 """Torch modules behind the interface that the NumPy networks have."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from a3c.arrays import Array, Arrays
+from a3c.data.spaces import Leaf
 from a3c.errors import UnsupportedOperation, UsageError
-from a3c.networks.actor_critic import ActorCritic
+from a3c.networks import devices
+from a3c.networks.actor_critic import ActorCritic, sample_inputs
 from a3c.networks.base import Forward, KroneckerFactors, Memory, Network, Parameters, with_ones
 from a3c.networks.layout import Layout
 
@@ -29,13 +31,9 @@ class FlatModule(Parameters):
     Frozen parameters and buffers are in the vector with a gradient of 0, so they reach every actor too.
     """
 
-    def __init__(self, module: nn.Module, device: str) -> None:
-        if device == "cuda" and not torch.cuda.is_available():
-            raise UsageError("--device cuda: torch finds no GPU on this machine")
-        if device == "auto":
-            device = "cuda" if torch.cuda.is_available() else "cpu"
-        module.to(device)
-        self._device = next(module.parameters()).device  # with its index: "cuda" alone differs by thread
+    def __init__(self, module: nn.Module, device: str, body: nn.Module, leaves: Sequence[Leaf]) -> None:
+        self._device = devices.place(module, device, lambda gpu: body(sample_inputs(leaves, gpu)))
+        self.device = devices.describe(self._device)
         self._tensors: dict[str, Tensor] = dict(module.named_parameters()) | dict(module.named_buffers())
         self._trained = {name: tensor for name, tensor in self._tensors.items() if tensor.requires_grad}
         for name, tensor in self._tensors.items():
@@ -73,7 +71,7 @@ class TorchNetwork(FlatModule, Network):
     """For images, memory, a user's model, or a GPU."""
 
     def __init__(self, module: ActorCritic, device: str = "cpu") -> None:
-        super().__init__(module, device)
+        super().__init__(module, device, module.body, module.leaves)
         self.module, self.state_size = module, module.state_size
 
     def act(self, inputs: Arrays, state: Array | None) -> tuple[Array, Array | None]:

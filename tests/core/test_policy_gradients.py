@@ -264,19 +264,3 @@ def test_frozen_parameters_and_buffers_are_carried_but_never_trained():
 def test_a_model_that_breaks_the_contract_is_refused_by_name(model, cause):
     with pytest.raises(a3c.UsageError, match=cause):
         NetworkPolicy.for_spaces(VECTOR, spaces.Discrete(2), model=f"support.models:{model}")
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("network", ["mlp", "cnn", "lstm"])
-def test_cuda_gives_the_gradients_of_the_cpu(network, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    case = Case(network, "mixed")
-    on_gpu = NetworkPolicy(case.config, case.spaces, "cuda")
-    on_gpu.network.load(case.policy.network.parameters)
-    assert next(on_gpu.network.module.parameters()).is_cuda
-    same(
-        *(
-            p.evaluate_actions(case.observations, case.actions).backward(1.0, 1.0, 1.0)
-            for p in (on_gpu, case.policy)
-        )
-    )

@@ -44,3 +44,20 @@ class Brightness(nn.Module):
 
     def forward(self, inputs):
         return inputs["observation"].mean(dim=(2, 3))
+
+
+class WithLstm(nn.Module):
+    """Reads the observation as a sequence, after scaling it by a tensor that is not a buffer."""
+
+    def __init__(self, shapes):
+        super().__init__()
+        self.scale = torch.full(shapes["observation"], 2.0)
+        self.lstm = nn.LSTM(1, 16, num_layers=2, dropout=0.5, batch_first=True)
+
+    def forward(self, inputs):
+        return self.lstm((inputs["observation"] * self.scale)[..., None])[0][:, -1]
+
+
+class CpuOnly(Body):
+    def forward(self, inputs):
+        return super().forward(inputs) + torch.ones(6)
