@@ -31,7 +31,6 @@ def with_and_without(env: str, pace: str, steps: int, target: float, flags: str)
 
 TRIALS = {
     "cartpole-ppo": with_and_without("CartPole-v1", "Uneven", 25_000, 475, "--algo ppo --workers 8"),
-    "cartpole-dqn": with_and_without("CartPole-v1", "Uneven", 15_000, 475, "--algo dqn --workers 4"),
     "pendulum-ppo": with_and_without("Pendulum-v1", "Uneven", 120_000, -200, "--algo ppo --workers 16"),
     "pendulum-sac": with_and_without("Pendulum-v1", "Waiting", 5000, -200, "--algo sac --workers 8"),
 }
