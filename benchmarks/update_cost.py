@@ -20,7 +20,7 @@ from gymnasium.spaces import Box
 import a3c
 from a3c.config.layers import resolve
 from a3c.config.lookup import own_settings
-from a3c.data.spaces import Spaces
+from a3c.data.gym_spaces import read_spaces
 from a3c.learner.model import Model
 from a3c.policies.heads import QUANTILES
 
@@ -53,7 +53,7 @@ def random_rollout(length: int, envs: int) -> a3c.Rollout:
 
 def updates_with(held: int, folder: Path) -> Callable[[], None]:
     """A turn of updates by a learner whose replay holds that many steps."""
-    spaces = Spaces.of(Box(-np.inf, np.inf, (OBSERVATIONS,), np.float64), Box(-1, 1, (ACTIONS,)))
+    spaces = read_spaces(Box(-np.inf, np.inf, (OBSERVATIONS,), np.float64), Box(-1, 1, (ACTIONS,)))
     model = Model(resolve(CONFIG.to_dict(), {"replay_size": 1_100_000}), spaces)
     model.start(None, folder, weights_only=False)
     for _ in range(4):  # large parts, each of which allows more updates than the benchmark makes

@@ -39,7 +39,7 @@ class Model:
             # Weights may well be carried over to another version of the simulator.
             version = self.spaces.version if weights_only else checkpoint.spaces.version
             if difference := self.spaces.difference(dataclasses.replace(checkpoint.spaces, version=version)):
-                raise UsageError(f"the checkpoint does not fit {self.config.env}: {difference}")
+                raise UsageError(f"the checkpoint does not fit {self.config.simulator}: {difference}")
             if checkpoint.config.head != self.config.head:
                 raise UsageError(
                     f"--algo {self.config.algo} cannot start from a policy of --algo {checkpoint.config.algo}"

@@ -24,7 +24,7 @@ class PPOSettings(SurrogateSettings, ActorCriticSettings):
 
     epochs: int = setting(10, "passes over a batch", low=1, high=1000)
     minibatch: int = setting(128, "steps per gradient", low=1)
-    target_kl: float = setting(0.03, "the update stops past this KL", positive=True)
+    target_kl: float | None = setting(0.03, "the update stops past this KL, or none", positive=True)
     on_collapse: str = setting("warn", "what to do when entropy collapses", choices=("warn", "stop"))
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from a3c.config.fields import setting, settings_group
-from a3c.config.parsers import address, keywords, name, seconds, texts
+from a3c.config.parsers import address, command, keywords, name, seconds, texts
 
 NETWORKS = ("auto", "mlp", "linear", "cnn", "cnn-small", "cnn-fast", "resnet")
 
@@ -14,12 +14,14 @@ class EnvSettings:
     """The environment to train on."""
 
     env: str = setting("", "Gymnasium id, module:Env-id or module:callable", basic=True)
+    program: str | None = setting(None, "a simulator's command, in place of --env", parse=command, basic=True)
     env_args: dict[str, Any] = setting({}, "argument of the env; repeatable", parse=keywords, basic=True)
     wrappers: tuple[str, ...] = setting((), "module:callable that wraps the env; repeatable", parse=texts)
     max_episode_steps: int | None = setting(None, "truncate longer episodes", low=1)
     vector: bool = setting(False, "use the id's native vector env")
     atari: bool = setting(False, "standard Atari preprocessing", fixed=True)
     life_loss: bool = setting(False, "in training, a drop in info['lives'] ends the return")
+    input_rules: int = setting(2, "1 reads masks and scales inputs as a3c 0.1 did", low=1, high=2, fixed=True)
     rebuild_every: int | None = setting(None, "episodes per env until a worker starts anew", low=1)
 
 
@@ -75,7 +77,7 @@ class TimeoutSettings:
 class NetworkSettings:
     """The policy's network."""
 
-    network: str = setting("auto", "auto is cnn with images, else mlp", choices=NETWORKS, basic=True,
+    network: str = setting("auto", "auto is a CNN with images, else mlp", choices=NETWORKS, basic=True,
                            fixed=True)
     hidden: tuple[int, ...] = setting((64, 64), "widths of the MLP", low=1, high=8192, basic=True, fixed=True)
     recurrent: str = setting("none", "memory", choices=("none", "lstm", "gru"), basic=True, fixed=True)

@@ -35,12 +35,15 @@ class Setting:
     high: float = math.inf
     positive: bool = False
     choices: tuple[str, ...] = ()
+    optional: bool = False  # its type admits None, which users type as "none" or "off"
     basic: bool = False  # listed by --help, not only by --help-all
     fixed: bool = False  # a resumed run cannot change it, because its checkpoints depend on it
 
     def read(self, typed: object) -> Any:
         """The parsed value, or a `ValueError` that says what is wrong with it."""
-        if typed is None and self.default is None:
+        if typed is None and (self.optional or self.default is None):
+            return None
+        if self.optional and not self.choices and str(typed).strip().lower() in ("none", "off"):
             return None
         value = self.parse(typed)
         if self.choices:
@@ -132,7 +135,8 @@ def _describe(group: type, field: dataclasses.Field[Any], annotation: Any) -> Se
     else:
         raise UsageError(f"the setting {field.name} needs a default")
     declaring = next(base for base in group.__mro__ if field.name in getattr(base, "__annotations__", ()))
-    return Setting(default=default, group=declaring, **options)
+    optional = type(None) in typing.get_args(annotation)
+    return Setting(default=default, optional=optional, group=declaring, **options)
 
 
 def _parser_for(name: str, annotation: Any) -> Parser:

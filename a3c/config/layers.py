@@ -21,10 +21,10 @@ def resolve(*layers: Layer) -> Config:
     given = merge(*layers)
     algo = algo_of(given)
     check_names(given, algo)
-    if not given.get("env"):
-        raise UsageError("no environment: give one, for example --env CartPole-v1")
+    if not (given.get("env") or given.get("program")):
+        raise UsageError("no environment: give one, for example --env CartPole-v1, or a --program")
     algorithm = find_algorithm_if_installed(algo)
-    preset = presets.choose(str(given.get("preset", "auto")), str(given["env"]).strip())
+    preset = presets.choose(str(given.get("preset", "auto")), str(given.get("env", "")).strip())
     tuned = {"steps": DEFAULT_STEPS, **algorithm.defaults, **presets.settings(preset, algo)}
     if given.get("time_limit"):  # a time limit alone means that much time, not the preset's step budget
         tuned["steps"] = None
@@ -45,7 +45,7 @@ def revise(stored: Layer, *changes: Layer) -> Config:
         revised["preset"] = stored.get("preset", "auto")
     config = _configure(algorithm, revised)
     fixed = {name: setting for name, setting in known_settings(algorithm).items() if setting.fixed}
-    for name, before in read_values(fixed, stored).items():
+    for name, before in read_values(fixed, merge(BEFORE_THEY_EXISTED, stored)).items():
         _refuse_change(name, before, all_settings(config)[name])
     return config
 
@@ -65,6 +65,11 @@ def merge(*layers: Layer) -> dict[str, Any]:
                 layer[name] = parsers.keywords(merged[name]) | parsers.keywords(layer[name])
             except ValueError as error:
                 raise UsageError(f"{name}: {error}") from error
+        # Each takes the place of the other in the layers below.
+        if layer.get("program") and merged.get("env"):
+            merged |= {"env": "", "env_args": {}, "eval_env_args": {}}
+        if layer.get("env") and merged.get("program"):
+            merged["program"] = None
         merged |= layer
     return merged
 

@@ -1,10 +1,13 @@
 """Setting values as people type them. Flags, TOML and keywords all pass through these parsers."""
 
 import ast
+import contextlib
+import json
 import math
 import numbers
 import os
 import re
+import shlex
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
@@ -79,11 +82,22 @@ def widths(value: object) -> tuple[int, ...]:
 
 
 def literal(typed: str) -> Any:
-    """A Python literal where the text is one, else the text itself."""
+    """A Python literal, or a JSON list or object, where the text is one; else the text itself."""
     try:
         return _WORDS[typed] if typed in _WORDS else ast.literal_eval(typed)
     except (ValueError, SyntaxError, TypeError):
+        if typed.startswith(("[", "{")):
+            with contextlib.suppress(ValueError):  # NaN and Infinity are not JSON, and could not be stored
+                return ast.literal_eval(repr(json.loads(typed)))
         return typed
+
+
+def command(value: object) -> str:
+    """A program and its arguments, quoted as for a shell, or a list of those words."""
+    typed = shlex.join(texts(value)) if isinstance(value, list | tuple) else text(value)
+    if not shlex.split(typed):
+        raise ValueError("the command is empty")
+    return typed
 
 
 def keywords(value: object) -> dict[str, Any]:

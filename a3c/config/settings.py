@@ -12,11 +12,12 @@ from a3c.algorithms.ppo import PPOSettings
 from a3c.algorithms.trpo import NaturalSettings
 from a3c.config.common import CommonSettings
 from a3c.config.fields import NOT_A_SETTING, settings_of, validate
-from a3c.errors import UsageError, unknown
+from a3c.config.other_names import unknown_setting
+from a3c.errors import UsageError
 
 CODE_FLAGS = {"env": "--env", "model": "--model", "wrappers": "--wrapper"}
 # How a run behaves whose files were written before these settings existed.
-BEFORE_THEY_EXISTED = {"on_failure": "ignore"}
+BEFORE_THEY_EXISTED = {"on_failure": "ignore", "input_rules": 1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,10 @@ class Config(OnPolicySettings, CommonSettings):
 
     def __post_init__(self) -> None:
         validate(self)
+        if self.program and self.env:
+            raise UsageError("--program takes the place of --env; give only one of them")
+        if self.program and (self.env_args or self.eval_env_args):
+            raise UsageError("--program takes no --env-arg; put its arguments in the command")
         if self.serial and self.listen:
             raise UsageError("--serial does not support --listen")
         if self.workers == 0 and not self.listen:
@@ -62,6 +67,11 @@ class Config(OnPolicySettings, CommonSettings):
         return _plain(vars(self)) | {"extra_settings": dict(self.extra_settings)}
 
     @property
+    def simulator(self) -> str:
+        """The env or the program, as messages name it."""
+        return self.program or self.env
+
+    @property
     def asks_for_torch(self) -> bool:
         """Whether actors need torch whatever the env's spaces turn out to be."""
         in_numpy = self.network in ("auto", "mlp", "linear") and self.recurrent == "none"
@@ -82,7 +92,7 @@ class Config(OnPolicySettings, CommonSettings):
         arguments = self.env_args | self.eval_env_args if in_evaluation else self.env_args
         # As text, since NaN does not equal itself. At this width, pprint sorts every dict and set.
         text = pprint.pformat(arguments, width=1)
-        return self.env, text, self.wrappers, self.max_episode_steps, self.vector
+        return self.env, self.program, text, self.wrappers, self.max_episode_steps, self.vector
 
     def progress(self, steps: int, seconds: float) -> float:
         """The share of the run that is done, by whichever limit is nearer."""
@@ -96,13 +106,15 @@ class Config(OnPolicySettings, CommonSettings):
         return self.lr * (1.0 - self.progress(steps, seconds)) if self.anneal else self.lr
 
     def unconfirmed_code(self, own: Collection[str] = (), among: Collection[str] = CODE_FLAGS) -> str:
-        """Flags for the settings that import a module, less those that the user gave (`own`) themselves."""
+        """Flags for the settings that run code, less those that the user gave (`own`) themselves."""
         named = {
             "env": [self.env] if ":" in self.env else [],
             "model": [self.model] if self.model else [],
             "wrappers": list(self.wrappers),
         }
         pairs = [(CODE_FLAGS[name], text) for name in among if name not in own for text in named[name]]
+        if self.program and "env" in among and "program" not in own:
+            pairs.insert(0, ("--program", self.program))
         return shlex.join(word for pair in pairs for word in pair)
 
 
@@ -130,13 +142,16 @@ def by_field_name(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def refuse_unknown(names: Collection[str], known: Collection[str]) -> None:
-    if problems := [str(unknown("setting", name, known)) for name in names if name not in known]:
+    if problems := [str(unknown_setting(name, known)) for name in names if name not in known]:
         raise UsageError("\n".join(problems))
 
 
 def _plain(settings: Mapping[str, Any]) -> dict[str, Any]:
     """TOML has no null, and would not keep the Python types in a table of env arguments."""
     plain = {name: value for name, value in settings.items() if value is not None}
+    for name, declared in settings_of(Config).items():
+        if settings[name] is None and declared.default is not None:  # left out, it would be on again
+            plain[name] = "none"
     for name, value in plain.items():
         if isinstance(value, dict):
             plain[name] = [f"{key}={item!r}" for key, item in value.items()]

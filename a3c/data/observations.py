@@ -1,11 +1,13 @@
 """From what an env returns to the named arrays that a policy takes."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from a3c.arrays import Array, Arrays
-from a3c.data.spaces import MASK, Leaf, Spaces, flatten_mask
+from a3c.data.masks import MaskReader
+from a3c.data.spaces import MASK, Leaf, Spaces
 from a3c.errors import UsageError
 
 MAX_SQUARES = float(np.finfo(np.float32).max) ** 2
@@ -15,52 +17,34 @@ class ObservationBuffer:
     """The current observation of each env. Writing copies, so an env may reuse its own array."""
 
     def __init__(self, spaces: Spaces, count: int, arrays: Arrays | None = None) -> None:
-        self.arrays = arrays or spaces.allocate(count)
+        self.arrays, self.masks = arrays or spaces.allocate(count), MaskReader(spaces)
         self._spaces = spaces
         self._leaves = [(leaf, self.arrays[leaf.name]) for leaf in spaces.observations]
         self._checked = [(leaf, array) for leaf, array in self._leaves if _can_be_unusable(leaf, array)]
-        nested = spaces.observations[0].path or spaces.mask != "none"
-        self._plain = None if nested else self._leaves[0][1]
+        first, self._first = self._leaves[0]
+        self._shape = first.shape
+        is_plain = not first.path and spaces.mask == "none"
+        self._plain_dtype: object = self._first.dtype if is_plain else NotImplemented
 
-    def write(self, index: int, observation: Any, info: dict[str, Any]) -> None:
-        if self._plain is not None:
-            self._plain[index] = observation
+    def write(self, index: int, observation: Any, info: Mapping[str, Any]) -> None:
+        """Refuses what NumPy would silently broadcast or cut."""
+        if getattr(observation, "dtype", None) is self._plain_dtype and observation.shape == self._shape:
+            self._first[index] = observation
             return
         for leaf, array in self._leaves:
-            array[index] = leaf.pick(observation)
+            array[index] = part_of(observation, leaf)
         if self._spaces.mask != "none":
-            mask = self._mask_of(observation, info)
-            self.arrays[MASK][index] = True if mask is None else flatten_mask(mask)
+            self.arrays[MASK][index] = self.masks.read(self._mask_of(observation, info))
 
-    def write_all(self, observations: Any, info: dict[str, Any]) -> None:
+    def write_all(self, observations: Any, info: Mapping[str, Any]) -> None:
         """From a vector env."""
         for leaf, array in self._leaves:
-            array[:] = leaf.pick(observations)
+            array[:] = part_of(observations, leaf, array.shape[:1])
         if self._spaces.mask != "none":
-            masks = self._mask_of(observations, info)
+            masks, given = self._mask_of(observations, info), info.get(f"_{self._spaces.mask_key}")
             for index, row in enumerate(self.arrays[MASK]):
-                absent = masks is None or (f"_{MASK}" in info and not info[f"_{MASK}"][index])
-                row[:] = True if absent else flatten_mask(_row(masks, index))
-
-    def check(self, observation: Any, info: dict[str, Any], leading: tuple[int, ...] = ()) -> None:
-        """Refuse shapes that `write` would broadcast. Too slow for every step."""
-        for leaf, _ in self._leaves:
-            try:
-                shape = np.shape(leaf.pick(observation))
-            except (LookupError, TypeError, ValueError) as error:
-                raise UsageError(f"the observation has no array {leaf.name!r}: {error!r}") from error
-            if shape != (*leading, *leaf.shape):
-                raise UsageError(
-                    f"{leaf.name} has shape {shape}, but its space says {(*leading, *leaf.shape)}"
-                )
-        if self._spaces.mask != "none" and (mask := self._mask_of(observation, info)) is not None:
-            self.checked_mask(_row(mask, 0) if leading else mask)
-
-    def checked_mask(self, mask: Any) -> Array:
-        flags, wanted = flatten_mask(mask), sum(self._spaces.choices)
-        if flags.size != wanted:
-            raise UsageError(f"{MASK} has {flags.size} flags, but the action space has {wanted} choices")
-        return flags
+                absent = masks is None or (given is not None and not given[index])
+                row[:] = self.masks.read(None if absent else _row(masks, index))
 
     def unusable(self) -> list[int]:
         """The envs whose observation cannot be learned from."""
@@ -74,8 +58,36 @@ class ObservationBuffer:
         for leaf, array in self._leaves:
             array[index] = np.reshape(leaf.low, leaf.shape) if leaf.kind == "discrete" else 0
 
-    def _mask_of(self, observation: Any, info: dict[str, Any]) -> Any:
-        return (info if self._spaces.mask == "info" else observation).get(MASK)
+    def _mask_of(self, observation: Any, info: Mapping[str, Any]) -> Any:
+        return (info if self._spaces.mask == "info" else observation).get(self._spaces.mask_key)
+
+
+def part_of(observation: Any, leaf: Leaf, leading: tuple[int, ...] = ()) -> Array:
+    """That leaf's array. Axes of length 1 may be missing or added, since that changes no number's place."""
+    try:
+        array = np.asarray(leaf.pick(observation))
+        if array.dtype.kind not in "biuf":
+            array = array.astype(float)  # None becomes NaN, which fails the step
+    except (LookupError, TypeError, ValueError) as error:
+        raise UsageError(f"the observation has no array of numbers {leaf.name!r}: {error!r}") from error
+    if array.shape != (shape := (*leading, *leaf.shape)):
+        if [n for n in array.shape if n != 1] != [n for n in shape if n != 1]:
+            raise UsageError(f"{leaf.name} has shape {array.shape}, but its space says {shape}")
+        array = array.reshape(shape)
+    if array.dtype != leaf.dtype and not leaf.dtype.startswith("float"):
+        _refuse_what_would_be_cut(array, leaf)
+    return array
+
+
+def _refuse_what_would_be_cut(array: Array, leaf: Leaf) -> None:
+    with np.errstate(invalid="ignore"):
+        changed = array[array.astype(leaf.dtype) != array]
+    if not np.isfinite(changed).all():  # the simulator has failed, which is no mistake in the space
+        raise FloatingPointError(f"{leaf.name} is not finite")
+    if changed.size:
+        raise UsageError(
+            f"{leaf.name} holds {changed[0]:g}, which {leaf.dtype} cannot; give its space another dtype"
+        )
 
 
 def unusable_rows(leaf: Leaf, batch: Array) -> list[int]:
@@ -100,6 +112,6 @@ def _can_be_unusable(leaf: Leaf, array: Array) -> bool:
 
 
 def _row(batch: Any, index: int) -> Any:
-    if isinstance(batch, dict):
+    if isinstance(batch, Mapping):
         return {key: _row(part, index) for key, part in batch.items() if not key.startswith("_")}
     return tuple(_row(part, index) for part in batch) if isinstance(batch, tuple) else batch[index]

@@ -1,7 +1,6 @@
 """An env's spaces as flat lists of leaves: plain data that checkpoints and the wire can carry."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -34,7 +33,7 @@ class Leaf:
     def __post_init__(self) -> None:
         if min(self.shape, default=1) < 1 or self.size > MAX_INPUTS or self.dtype not in DTYPES:
             raise UsageError(f"{self.name}: a {self.dtype} array of shape {self.shape} is not supported")
-        if self.kind == "image" and (_image_shape(self.shape) is None or len(self.high) != 1):
+        if self.kind == "image" and (image_shape(self.shape) is None or len(self.high) != 1):
             raise UsageError(f"{self.name}: shape {self.shape} is not an image")
         if self.kind == "discrete" and not (
             len(self.low) == len(self.high) == self.size
@@ -59,7 +58,7 @@ class Leaf:
     def input_shape(self) -> tuple[int, ...]:
         """What a network sees: channels, height and width for an image, else one width."""
         if self.kind == "image":
-            return _image_shape(self.shape) or ()
+            return image_shape(self.shape) or ()
         return (sum(self.choices) if self.kind == "discrete" else self.size,)
 
     @property
@@ -85,6 +84,8 @@ class Spaces:
     actions: tuple[Leaf, ...]
     mask: Literal["none", "info", "observation"] = "none"
     version: str = ""
+    mask_key: str = MASK  # under which the info or the observation has it
+    mask_order: tuple[int, ...] = ()  # the discrete actions as a flat mask lists them, if not in order
 
     def __post_init__(self) -> None:
         names = [leaf.name for leaf in self.observations]
@@ -100,17 +101,9 @@ class Spaces:
             raise UsageError(f"action spaces of more than {MAX_ACTION_OUTPUTS} outputs are not supported")
         if self.mask != "none" and not self.choices:
             raise UsageError("the env gives an action_mask, but has no discrete action")
-
-    @classmethod
-    def of(cls, observation_space: Any, action_space: Any, *, info_mask: bool = False) -> "Spaces":
-        """From Gymnasium spaces."""
-        leaves = [_observation_leaf(path, space) for path, space in _walk(observation_space)]
-        observations = tuple(leaf for leaf in leaves if leaf.path[:1] != (MASK,))
-        actions = [_action_leaf(path, space) for path, space in _walk(action_space)]
-        actions.sort(key=lambda leaf: leaf.kind != "discrete")
-        if len(observations) < len(leaves):
-            return cls(observations, tuple(actions), "observation")
-        return cls(observations, tuple(actions), "info" if info_mask else "none")
+        discrete = sum(leaf.kind == "discrete" for leaf in self.actions)
+        if self.mask_order and sorted(self.mask_order) != list(range(discrete)):
+            raise UsageError("a mask's order must list each discrete action once")
 
     @cached_property
     def choices(self) -> list[int]:
@@ -158,20 +151,11 @@ class Spaces:
 
     def difference(self, expected: "Spaces") -> str | None:
         """Why a policy made for `expected` cannot act here, if it cannot."""
-        for part in ("observations", "actions", "mask", "version"):
+        for part in ("observations", "actions", "mask", "version", "mask_key", "mask_order"):
             found, wanted = getattr(self, part), getattr(expected, part)
             if found != wanted:
                 return f"the env's {part}: {_describe(found)} where the run has {_describe(wanted)}"
         return None
-
-
-def flatten_mask(mask: Any) -> Array:
-    """One flag per logit, from an array or from a tuple or dict shaped like the action space."""
-    if isinstance(mask, dict):
-        mask = [mask[key] for key in sorted(mask)]
-    if isinstance(mask, tuple | list):
-        return np.concatenate([flatten_mask(part) for part in mask if part is not None])
-    return np.ravel(mask).astype(bool)
 
 
 def channels_first(shape: tuple[int, ...]) -> bool:
@@ -184,7 +168,7 @@ def channels_first(shape: tuple[int, ...]) -> bool:
     return middle == last or first < last
 
 
-def _image_shape(shape: tuple[int, ...]) -> tuple[int, int, int] | None:
+def image_shape(shape: tuple[int, ...]) -> tuple[int, int, int] | None:
     """Channels, height and width. A fourth axis in front is a stack of frames, and joins the channels."""
     if not 2 <= len(shape) <= 4:
         return None
@@ -194,54 +178,5 @@ def _image_shape(shape: tuple[int, ...]) -> tuple[int, int, int] | None:
     return math.prod(shape) // (height * width), height, width
 
 
-def _describe(part: str | tuple[Leaf, ...]) -> str:
+def _describe(part: str | tuple[object, ...]) -> str:
     return repr(part) if isinstance(part, str) else f"({'; '.join(map(str, part))})"
-
-
-def _walk(space: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    from gymnasium import spaces  # not at the top: a launcher or a deployed policy never needs Gymnasium
-
-    if isinstance(space, spaces.Dict):
-        if not all(isinstance(key, str) for key in space):
-            raise UsageError(f"the keys of a Dict space must be strings, not {list(space)}")
-        for key in sorted(space):  # equal Dict spaces can list their keys in different orders
-            yield from _walk(space[key], (*path, key))
-    elif isinstance(space, spaces.Tuple):
-        for index, part in enumerate(space):
-            yield from _walk(part, (*path, index))
-    elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        yield path, space
-    else:
-        raise UsageError(
-            f"{type(space).__module__}.{type(space).__name__} is not a supported space; use Gymnasium's Box, "
-            "Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them"
-        )
-
-
-def _flat(bound: Any) -> tuple[float, ...]:
-    return tuple(np.ravel(bound).astype(float).tolist())
-
-
-def _discrete_leaf(path: Path, space: Any) -> Leaf:
-    choices = space.nvec if hasattr(space, "nvec") else space.n
-    high = np.asarray(space.start, np.int64) + choices - 1
-    return Leaf(path, "discrete", space.shape, space.dtype.name, _flat(space.start), _flat(high))
-
-
-def _observation_leaf(path: Path, space: Any) -> Leaf:
-    if hasattr(space, "start"):
-        return _discrete_leaf(path, space)
-    shape = tuple(map(int, space.shape))
-    if hasattr(space, "high") and _image_shape(shape) and (space.dtype == np.uint8 or len(shape) > 2):
-        brightest = float(space.high.max())
-        return Leaf(path, "image", shape, space.dtype.name, high=(brightest if 0 < brightest < 1e6 else 1.0,))
-    return Leaf(path, "vector", shape, space.dtype.name)
-
-
-def _action_leaf(path: Path, space: Any) -> Leaf:
-    if hasattr(space, "start"):
-        return _discrete_leaf(path, space)
-    shape = tuple(map(int, space.shape))
-    if hasattr(space, "high"):
-        return Leaf(path, "vector", shape, space.dtype.name, _flat(space.low), _flat(space.high))
-    return Leaf(path, "discrete", shape, space.dtype.name, _flat(np.zeros(shape)), _flat(np.ones(shape)))

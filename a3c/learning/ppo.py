@@ -1,6 +1,7 @@
 """Proximal policy optimisation (Schulman et al. 2017) on any `Policy`, usable without the rest of a3c."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -33,7 +34,7 @@ class PPOConfig(SurrogateSettings):
     vf_coef: float = setting(0.5, "weight of the squared value error", low=0)
     ent_coef: float = setting(0.01, "weight of the entropy bonus", low=0)
     max_grad_norm: float = setting(0.5, "cap on each gradient's norm", positive=True)
-    target_kl: float = setting(0.01, "the update stops past it", positive=True)
+    target_kl: float | None = setting(0.01, "the update stops past it", positive=True)
     seed: int = setting(0, "of the shuffling", low=0)
 
     def __post_init__(self) -> None:
@@ -110,7 +111,7 @@ class PPOTrainer:
         evaluate: EvaluateFn = self.policy.evaluate_actions
         if evaluate_fn:
             evaluate = functools.partial(evaluate_fn, self.policy)
-        kl_limit = config.target_kl
+        kl_limit = config.target_kl or math.inf
         if config.objective == "adaptive-kl":  # beta grows only past 1.5 times the target, so allow more
             kl_limit *= 4
         history, steps_before = [], self.total_steps
@@ -171,8 +172,7 @@ class PPOTrainer:
                 yield grid[:, columns].ravel(), [Memory(memory.state[columns], memory.ends[:, columns])]
 
     def _adapt_beta(self, kl: float) -> None:
-        if self.config.objective == "adaptive-kl":
-            target = self.config.target_kl
+        if self.config.objective == "adaptive-kl" and (target := self.config.target_kl):
             if kl > 1.5 * target:
                 self.beta *= 2
             elif kl < target / 1.5:

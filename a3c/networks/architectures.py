@@ -25,6 +25,7 @@ class Architecture(NamedTuple):
     hidden_layers: bool = True
     layer_norm: bool = False  # after each encoder
     image_transforms: tuple[str, ...] = ()  # see policies/transforms.py
+    pads: bool = False  # the image, where the strides would leave its last rows or columns unseen
 
 
 NATURE = Encoder(((32, 8, 4), (64, 4, 2), (64, 3, 1)), 512, min_side=36)  # Mnih et al. 2015
@@ -41,6 +42,10 @@ ARCHITECTURES = {
     "cnn-fast": Architecture((FAST, TINY), layer_norm=True, image_transforms=("halve", "standardize")),
     "resnet": Architecture((Encoder(None, 256),)),
 }
+# For an image of which nothing is known: a camera's, a grid of small codes, or a field in any units.
+ANY_IMAGE = ARCHITECTURES["cnn"]._replace(
+    layer_norm=True, image_transforms=("standardize in any units",), pads=True
+)
 
 
 def choose_architecture(config: Config, observations: Sequence[Leaf]) -> Architecture:
@@ -48,7 +53,9 @@ def choose_architecture(config: Config, observations: Sequence[Leaf]) -> Archite
         return Architecture()
     has_images = any(leaf.kind == "image" for leaf in observations)
     if config.network == "auto":
-        return ARCHITECTURES["cnn" if has_images else "mlp"]
+        if not has_images:
+            return ARCHITECTURES["mlp"]
+        return ARCHITECTURES["cnn"] if config.input_rules == 1 else ANY_IMAGE
     if ARCHITECTURES[config.network].encoders and not has_images:
         found = "; ".join(map(str, observations))
         raise UsageError(f"--network {config.network} needs an image, but the env observes: {found}")

@@ -124,9 +124,22 @@ def _encoder(shape: tuple[int, ...], architecture: Architecture) -> nn.Module:
         layers = _residual_stack(channels)
     else:
         layers = _convolutions(channels, encoder.convolutions)
+        rows, columns = (_unseen_padding(side, encoder.convolutions) for side in shape[1:])
+        if architecture.pads and (rows or columns):
+            layers.insert(0, nn.ZeroPad2d((0, columns, 0, rows)))
     flat = nn.Sequential(*layers)(torch.zeros(1, *shape)).numel()
     norm = [nn.LayerNorm(encoder.width)] if architecture.layer_norm else []
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(flat, encoder.width), *norm, nn.ReLU(inplace=True))
+
+
+def _unseen_padding(side: int, plan: Convolutions) -> int:
+    """How much longer a side must be for the last output to reach its end."""
+    length = side
+    for _, kernel, stride in plan:
+        length = math.ceil((length - kernel) / stride) + 1
+    for _, kernel, stride in reversed(plan):
+        length = (length - 1) * stride + kernel
+    return length - side
 
 
 def _convolutions(channels: int, plan: Convolutions) -> list[nn.Module]:

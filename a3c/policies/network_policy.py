@@ -7,10 +7,10 @@ import numpy as np
 
 from a3c.arrays import Array, Arrays
 from a3c.config.settings import Config
+from a3c.data.gym_spaces import read_spaces
 from a3c.data.spaces import MASK, Leaf, Spaces
 from a3c.errors import UsageError
 from a3c.networks import build_network
-from a3c.networks.architectures import choose_architecture
 from a3c.networks.base import Forward, KroneckerFactors, Memory
 from a3c.networks.layout import Layout
 from a3c.policies import distributions
@@ -28,12 +28,7 @@ class NetworkPolicy(Policy, ActingPolicy):
 
     def __init__(self, config: Config, spaces: Spaces, device: str = "cpu") -> None:
         self.spaces = spaces
-        self.normalizer = Normalizer(
-            spaces,
-            choose_architecture(config, spaces.observations).image_transforms,
-            observations=config.normalize_observations,
-            rewards=config.normalize_rewards,
-        )
+        self.normalizer = Normalizer(config, spaces)
         self.head = build_head(config, spaces)
         self.network = build_network(config, self.normalizer.input_leaves, self.head.outputs, device)
 
@@ -41,7 +36,7 @@ class NetworkPolicy(Policy, ActingPolicy):
     def for_spaces(observation_space: Any, action_space: Any, **settings: Any) -> "NetworkPolicy":
         """From Gymnasium spaces and the network settings of a run, such as `hidden` or `model`."""
         config = Config.from_dict({"normalize_observations": False, "device": "cpu"} | settings)
-        return NetworkPolicy(config, Spaces.of(observation_space, action_space), config.device)
+        return NetworkPolicy(config, read_spaces(observation_space, action_space), config.device)
 
     @property
     def layout(self) -> Layout:

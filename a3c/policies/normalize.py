@@ -2,13 +2,14 @@
 
 import logging
 import math
-from collections.abc import Collection
 
 import numpy as np
 
 from a3c.arrays import Array, Arrays
+from a3c.config.settings import Config
 from a3c.data.rollout import Rollout
 from a3c.data.spaces import Spaces
+from a3c.networks.architectures import choose_architecture
 from a3c.policies.outliers import UsualRange
 from a3c.policies.transforms import Standardize, transforms_for
 
@@ -49,11 +50,12 @@ class Normalizer:
     The statistics have a column per element that is standardised, and a last one for the discounted return.
     """
 
-    def __init__(
-        self, spaces: Spaces, image_transforms: Collection[str], *, observations: bool, rewards: bool
-    ) -> None:
+    def __init__(self, config: Config, spaces: Spaces) -> None:
+        for_images = choose_architecture(config, spaces.observations).image_transforms
         self.transforms = {
-            leaf.name: transforms_for(leaf, image_transforms, normalize=observations)
+            leaf.name: transforms_for(
+                leaf, for_images, normalize=config.normalize_observations, rules=config.input_rules
+            )
             for leaf in spaces.observations
         }
         self.input_leaves = []  # what the network gets
@@ -63,7 +65,7 @@ class Normalizer:
             self.input_leaves.append(last.result if last else leaf)
             if isinstance(last, Standardize):
                 self._standardized[leaf.name] = last
-        self._scales_rewards = rewards
+        self._scales_rewards = config.normalize_rewards
         # A pixel has bounds, and returns come without outliers, so neither needs limits.
         leaves = [each.source for each in self._standardized.values()]
         is_image, sizes = [leaf.kind == "image" for leaf in leaves], [leaf.size for leaf in leaves]

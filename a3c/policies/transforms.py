@@ -1,6 +1,7 @@
 """The steps from a raw observation to a network's input. launch/tools/export.py repeats each in torch."""
 
 import dataclasses
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from typing import Any
@@ -13,7 +14,9 @@ from a3c.data.spaces import Leaf, channels_first
 OBSERVATION_CLIP = 10.0
 HALVED_FROM = 64  # pixels a side
 PIXEL_NOISE = 1 / 32  # of the range; added to a pixel's deviation, which is 0 wherever nothing has moved yet
+SPREAD_NOISE = 1 / 8  # the same, of the spread that the image has shown
 MIN_DEVIATION = 1e-4
+TINY = 1e-30  # a smaller deviation would overflow float32 when it is inverted
 
 
 class Transform(ABC):
@@ -107,10 +110,10 @@ class Standardize(Transform):
 
     def load(self, mean: Array, variance: Array | None) -> None:
         """Without a variance, vectors stay as they are, and pixels go from 0 to 1."""
-        unit, floor = 1.0, MIN_DEVIATION
-        if self._is_image:
-            unit, floor = self.source.high[0], PIXEL_NOISE * self.source.high[0]
-        deviation = np.full(len(mean), unit) if variance is None else np.sqrt(variance + floor**2)
+        if variance is None:
+            deviation = np.full(len(mean), self.source.high[0] if self._is_image else 1.0)
+        else:
+            deviation = np.sqrt(variance + self._least_deviation(mean, variance) ** 2)
         self.mean, self.scale = mean.astype(self._dtype), (1 / deviation).astype(self._dtype)
 
     def __call__(self, batch: Array) -> Array:
@@ -120,19 +123,42 @@ class Standardize(Transform):
         rows = rows.clip(-OBSERVATION_CLIP, OBSERVATION_CLIP, out=rows).astype(np.float32, copy=False)
         return rows.reshape(batch.shape) if self._is_image else rows
 
+    def _least_deviation(self, mean: Array, variance: Array) -> Array | float:
+        return PIXEL_NOISE * self.source.high[0] if self._is_image else MIN_DEVIATION
 
-def transforms_for(leaf: Leaf, for_images: Collection[str], *, normalize: bool) -> list[Transform]:
-    """In order. `for_images` names those that the network's architecture wants for images."""
+
+class StandardizeInAnyUnits(Standardize):
+    """Goes by the numbers that it has seen alone, so nanometres and small codes in a byte are not lost."""
+
+    def _least_deviation(self, mean: Array, variance: Array) -> Array | float:
+        if self._is_image:
+            spread = math.sqrt(mean.var() + variance.mean())
+            return SPREAD_NOISE * spread if spread > TINY else self.source.high[0]
+        rounding = np.finfo(self._dtype).eps * np.abs(mean)
+        return np.where(variance + rounding**2 > TINY**2, rounding, MIN_DEVIATION)
+
+
+def transforms_for(
+    leaf: Leaf, for_images: Collection[str], *, normalize: bool, rules: int
+) -> list[Transform]:
+    """In order. `for_images` names those that the network's architecture wants for images.
+
+    `rules` is the setting `input_rules`.
+    """
     if leaf.kind == "discrete":
         return [OneHot(leaf)]
     if leaf.kind == "vector":
-        return [Standardize(leaf) if normalize else Flatten(leaf)]
+        if not normalize:
+            return [Flatten(leaf)]
+        return [Standardize(leaf) if rules == 1 else StandardizeInAnyUnits(leaf)]
     transforms: list[Transform] = []
     if "halve" in for_images and min(leaf.input_shape[1:]) >= HALVED_FROM:
         transforms.append(Halve(leaf))
         leaf = transforms[-1].result
     if "standardize" in for_images and normalize:
         transforms.append(Standardize(leaf))
+    if "standardize in any units" in for_images and normalize:
+        transforms.append(StandardizeInAnyUnits(leaf))
     return transforms
 
 

@@ -23,8 +23,9 @@ from a3c.policies.network_policy import NetworkPolicy
 from a3c.storage.files import write_atomically
 from a3c.storage.saved_batch import batch_from_tensors, batch_to_tensors, under
 
-# Format 2 has no batch, and lacks some settings and counters. Format 1 also has every setting and no `head`.
-FORMAT = 3
+# Format 3 lacks `input_rules`, and a mask's key and order. Format 2 also lacks the batch, and some settings
+# and counters. Format 1 also has every algorithm's settings, and no `head`.
+FORMAT = 4
 
 
 class DamagedCheckpoint(UsageError):

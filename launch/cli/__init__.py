@@ -10,6 +10,7 @@ import a3c
 from a3c.errors import RunFailed, UsageError, escape_control_codes, unknown
 from a3c.launch.cli import tool_commands, training_commands
 from a3c.launch.cli.flags import Parser
+from a3c.launch.processes.arguments import flags_hidden
 from a3c.launch.processes.interrupts import Interrupted
 
 STDOUT = 1
@@ -36,7 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         elif name in ("-h", "--help"):
             print(_overview())
         elif name in COMMANDS:
-            COMMANDS[name](Parser(name, COMMANDS[name].__doc__ or ""), words)
+            with flags_hidden():
+                COMMANDS[name](Parser(name, COMMANDS[name].__doc__ or ""), words)
         else:
             raise unknown("command", name, COMMANDS)
     except (UsageError, RunFailed) as error:

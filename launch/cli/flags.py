@@ -12,16 +12,18 @@ from a3c.config.command_line import REPEATED, flag_of
 from a3c.config.common import CommonSettings
 from a3c.config.fields import Setting, settings_of
 from a3c.config.lookup import find_algorithm, find_algorithm_if_installed
+from a3c.config.other_names import OUR_NAMES
 from a3c.config.settings import Config
 from a3c.errors import UsageError, unknown
 
 SETTING = "setting:"  # marks settings among the parsed arguments, so that their names cannot collide
-ENV_SETTINGS = ("env", "env_args", "wrappers")
+ENV_SETTINGS = ("env", "program", "env_args", "wrappers")
 PLACEHOLDERS: dict[object, str] = {
     parsers.count: "N",
     parsers.number: "X",
     parsers.seconds: "TIME",
     parsers.widths: "N",
+    parsers.command: "COMMAND",
     parsers.address: "HOST:PORT",
 }
 
@@ -80,7 +82,11 @@ class Parser(argparse.ArgumentParser):
         if unknown_flags := self._unknown_flags(words):
             if self._algo:
                 find_algorithm(self._algo)  # if its module is missing, that is why its flag is unknown
-            raise unknown("flag", unknown_flags[0], self._flags())
+            typed_flag = unknown_flags[0]
+            ours = flag_of(OUR_NAMES.get(typed_flag[2:].replace("-", "_"), ""))
+            if ours != "--" and ours in self._flags():
+                raise UsageError(f"unknown flag {typed_flag!r}; did you mean {ours!r}?")
+            raise unknown("flag", typed_flag, self._flags())
         arguments = self.parse_args(tidy(words))
         given = [name for name in vars(arguments) if name.startswith(SETTING)]
         return arguments, {name.removeprefix(SETTING): getattr(arguments, name) for name in given}

@@ -11,6 +11,7 @@ from pathlib import Path
 from a3c.config import layers, parsers
 from a3c.errors import UsageError
 from a3c.launch.cli.flags import ENV_SETTINGS, Parser, typed
+from a3c.launch.training.plan import broken_brackets
 
 SOURCE_HELP = "a run directory (its best checkpoint, else its latest) or a checkpoint file"
 
@@ -25,6 +26,8 @@ def check(parser: Parser, words: Sequence[str]) -> None:
     )
     arguments, settings = parser.read(words)
     config = layers.resolve({"env_timeout": 60}, settings)
+    for warning in broken_brackets(config):
+        print(f"warning: {warning}", file=sys.stderr)
     from a3c.launch.tools import check
 
     check.check(config, arguments.steps, [name for name in settings if name != "env_timeout"])
@@ -64,7 +67,11 @@ def evaluate(parser: Parser, words: Sequence[str]) -> None:
 
     episodes = arguments.episodes or (1 if arguments.video else 10)
     spec = EvaluationSpec(
-        episodes, arguments.seed, not arguments.sample, arguments.max_steps or MAX_STEPS, arguments.video
+        episodes,
+        arguments.seed,
+        not arguments.sample,
+        arguments.max_steps or MAX_STEPS,
+        arguments.video and arguments.video.absolute(),
     )
     results = evaluate_saved(arguments.source, spec, settings, arguments.workers)
     lines = [f"{results['checkpoint']} ({results['which']}, step {results['steps']:,})"]

@@ -14,7 +14,9 @@ from typing import Any
 
 from a3c.clock import AwakeClock
 from a3c.config.common import TimeoutSettings
+from a3c.launch.processes.env_output import send_output_to_launcher
 from a3c.launch.processes.fork_server import STOP_SIGNALS
+from a3c.launch.processes.forks import allow_plain_forks
 from a3c.launch.processes.process import ChildProcess, LauncherPipe, LogEntry, until_ended
 from a3c.workers import linux
 from a3c.workers.envs.instance import scratch_prefix
@@ -130,6 +132,8 @@ def _run_env_process(
             raise Stop
 
     linux.set_mark(mark)
+    send_output_to_launcher(stack.parent)
+    allow_plain_forks()
     with stack.open("w") as file, contextlib.suppress(Stop):
         faulthandler.enable(file)
         faulthandler.register(signal.SIGUSR1, file)

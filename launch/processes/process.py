@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
+from a3c import references
 from a3c.errors import RunFailed, UsageError
 from a3c.launch.processes.fork_server import LOCK, STOP_SIGNALS, clean_start, stop_signals_held
 from a3c.workers import linux
@@ -64,7 +65,8 @@ class ChildProcess:
         self._connection, theirs = context.Pipe()
         with LOCK:
             environment = dict(os.environ)
-        self._process = context.Process(target=_bootstrap, args=(theirs, environment, target, args))
+        inherited = (environment, dict(references.script_code.get()))
+        self._process = context.Process(target=_bootstrap, args=(theirs, *inherited, target, args))
         with theirs, clean_start():
             self._process.start()
         self.pid: int = self._process.pid
@@ -179,7 +181,11 @@ def until_ended(
 
 
 def _bootstrap(
-    connection: Connection, environment: dict[str, str], target: Callable[..., None], args: Any
+    connection: Connection,
+    environment: dict[str, str],
+    script_code: dict[str, bytes],
+    target: Callable[..., None],
+    args: Any,
 ) -> None:
     gc.freeze()  # a collection would write to every inherited object, and so copy the shared pages
     os.setpgid(0, 0)
@@ -192,6 +198,7 @@ def _bootstrap(
     linux.keep_freed_memory()
     os.environ.clear()
     os.environ.update(environment)
+    references.INHERITED_SCRIPT_CODE.update(script_code)
     pipe = LauncherPipe(connection)
     logger = logging.getLogger("a3c")
     logger.handlers, logger.propagate = [pipe], False
@@ -209,6 +216,6 @@ def _bootstrap(
     except Exception as error:
         failure = LogEntry(logging.ERROR, f"raised {error!r}", traceback.format_exc(), Exception)
     for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(OSError, ValueError, AttributeError):  # an env may have closed or unset it
             stream.flush()
     pipe.send(failure)  # None says that it returned

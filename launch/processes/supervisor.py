@@ -18,6 +18,9 @@ from a3c.workers.vitals import Phase, Vitals
 from a3c.workers.worker import WorkerSpec
 
 log = logging.getLogger(__name__)
+# A mistake in an env ends the run if it shows within as many steps as `a3c check` takes. After that it is
+# rare, and counts as a failure, so that it cannot end hours of training.
+STRICT_STEPS = 1000
 MEMORY_SECONDS = 2.0  # between two looks at a worker's memory
 
 
@@ -133,8 +136,8 @@ class Supervisor:
     def _handle_events(self, slot: WorkerSlot, child: EnvProcess, entries: list[LogEntry]) -> None:
         for entry in entries:
             slot.record(entry)
-        if child.failure and child.failure.kind is UsageError and not slot.vitals.steps:
-            raise UsageError(child.failure.text)  # no restart can mend that
+        if child.failure and child.failure.kind is UsageError and slot.vitals.steps < STRICT_STEPS:
+            raise UsageError(child.failure.text)
         if child.exit_code is not None:
             self._note_end(slot, child)
 

@@ -8,8 +8,8 @@ import json
 import platform
 import re
 import secrets
+import shlex
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +19,7 @@ import a3c
 from a3c.config import parsers
 from a3c.config.settings import Config, plain_settings
 from a3c.errors import UsageError
+from a3c.launch.processes.arguments import command_as_typed
 from a3c.launch.runs import config_file
 from a3c.storage.archive import REPLAY_FILE, CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint, DamagedCheckpoint
@@ -50,6 +51,7 @@ class RunDirectory:
     metrics = _File("metrics.jsonl")
     status = _File("status.json")
     log = _File("log.txt")
+    env_output = _File("env-output.txt")
     replay = _File(REPLAY_FILE)
     address = _File("address")
     token = _File("token")
@@ -73,7 +75,8 @@ class RunDirectory:
     @staticmethod
     def default_path(config: Config) -> Path:
         """Under runs/, named after the env, the algorithm and the time."""
-        names = (re.sub(r"[^\w.-]+", "-", name.rpartition(":")[2]) for name in (config.env, config.algo))
+        simulator = config.env or Path(shlex.split(config.simulator)[0]).name
+        names = (re.sub(r"[^\w.-]+", "-", name.rpartition(":")[2]) for name in (simulator, config.algo))
         return Path("runs", "-".join([*names, time.strftime("%Y%m%d-%H%M%S"), secrets.token_hex(2)]))
 
     @property
@@ -164,7 +167,7 @@ class RunDirectory:
             "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             "host": platform.node(),
             "steps": steps,
-            "command": sys.argv,
+            "command": command_as_typed(),
             "git_commit": _git_commit(),
             "versions": {"a3c": a3c.__version__, "python": platform.python_version(), **_versions()},
         }
@@ -232,6 +235,7 @@ class RunDirectory:
     def _remove(self) -> None:
         checkpoints = self.archive.folder  # taken first, since `path` changes once the lock is gone
         self.replay.unlink(missing_ok=True)
+        self.env_output.unlink(missing_ok=True)
         self._lock.unlink(missing_ok=True)
         with contextlib.suppress(OSError):
             checkpoints.rmdir()

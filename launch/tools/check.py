@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import logging
 import math
 import multiprocessing
 import os
@@ -11,12 +12,14 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from a3c.config.command_line import as_flags
 from a3c.config.settings import Config
 from a3c.errors import RunFailed, UsageError, escape_control_codes
 from a3c.launch.processes import fork_server, process
+from a3c.launch.processes.env_output import CappedTerminal, collecting_output
 from a3c.launch.processes.env_process import EnvProcess, new_vitals, stop_all
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import scratch_folder
@@ -40,7 +43,11 @@ class CheckResult:
 def check(config: Config, steps: int, given: list[str]) -> None:
     """`given` names the settings that the suggested command must repeat."""
     fork_server.warm_up(torch=False)
-    with Interrupts() as interrupts, scratch_folder() as scratch:
+    with (
+        Interrupts() as interrupts,
+        scratch_folder() as scratch,
+        collecting_output(scratch, CappedTerminal()),
+    ):
         setup = EnvSetup(config, scratch)
         [alone] = _try_at_once(setup, 1, steps, interrupts.check)
         pair = _try_at_once(setup, 2, steps, interrupts.check) if alone.findings else []
@@ -49,6 +56,8 @@ def check(config: Config, steps: int, given: list[str]) -> None:
     problems = alone.problems + [f"with two at once, {problem}" for problem in only_in_pairs[:1]]
     if alone.findings:
         print(*_describe(alone.findings, [one.findings for one in pair if one.findings]), sep="\n")
+        for note in alone.findings.notes:
+            print(escape_control_codes(f"note: {note}"))
     for problem in problems:
         print(escape_control_codes(f"problem: {problem}"))
     if alone.findings:
@@ -61,7 +70,7 @@ def check(config: Config, steps: int, given: list[str]) -> None:
         ]
         print(f"suggested: {shlex.join(words)}")
     if problems:
-        raise RunFailed(f"{config.env} has {_counted(len(problems), 'problem', 'problems')}")
+        raise RunFailed(f"{config.simulator} has {_counted(len(problems), 'problem', 'problems')}")
     print("no problems found")
 
 
@@ -91,6 +100,8 @@ def _handle_events(child: EnvProcess, events: list[Any], result: CheckResult) ->
         if isinstance(event, InspectionReport):
             result.findings = event
             result.problems += [f"{rule}, {case}" for rule, case in event.problems.items()]
+        elif isinstance(event, process.LogEntry) and event.level < logging.WARNING:
+            print(escape_control_codes(f"note: {event.text}"), flush=True)
         else:
             result.problems.append(str(event))
     if child.exit_code is not None and not child.returned:
@@ -116,7 +127,7 @@ def _inspect(
         pipe.send(inspection.findings)
         while not may_close.value:
             time.sleep(0.02)
-        children = linux.descendants(os.getpid())
+        children = {pid for pid in linux.descendants(os.getpid()) if not _serves_multiprocessing(pid)}
         vitals.enter(Phase.CLOSING)
     deadline = time.monotonic() + 2  # a process that was told to end may need a moment
     while (left := linux.running(children)) and time.monotonic() < deadline:
@@ -126,6 +137,15 @@ def _inspect(
     for pid in left:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
+
+
+def _serves_multiprocessing(pid: int) -> bool:
+    """Its fork server and its tracker are meant to last as long as the process that uses them."""
+    with contextlib.suppress(OSError):
+        is_child = f"PPid:\t{os.getpid()}\n" in Path(f"/proc/{pid}/status").read_text()
+        words = Path(f"/proc/{pid}/cmdline").read_bytes()
+        return is_child and (b"multiprocessing.forkserver" in words or b"resource_tracker" in words)
+    return False
 
 
 def _describe(alone: InspectionReport, pair: list[InspectionReport]) -> list[str]:

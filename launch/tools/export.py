@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from a3c.data.actions import ActionDecoder, LeafDecoder
+from a3c.data.masks import flag_order
 from a3c.data.spaces import MASK
 from a3c.errors import RunFailed, UsageError, import_extra
 from a3c.networks import build_torch_network
@@ -52,7 +53,9 @@ class ExportedPolicy(nn.Module):
         logits, means = self._logits_and_means(outputs)
         choices = self._spaces.choices
         if MASK in named:
-            logits = torch.where(named[MASK], logits, MASKED_LOGIT)
+            order = flag_order(self._spaces)
+            flags = named[MASK] if order is None else named[MASK][:, torch.from_numpy(order)]
+            logits = torch.where(flags, logits, MASKED_LOGIT)
         columns = []
         if choices:
             columns += [

@@ -8,6 +8,7 @@ from typing import Any
 from a3c.config import layers
 from a3c.errors import UsageError, import_extra
 from a3c.launch.processes import fork_server
+from a3c.launch.processes.env_output import CappedTerminal, collecting_output
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import scratch_folder
 from a3c.launch.runs.run_directory import find_checkpoint
@@ -22,10 +23,10 @@ def open_saved(source: Path, own: Mapping[str, Any], *, needs: Collection[str]) 
     """`needs` names the settings whose code the caller is going to import."""
     path, checkpoint = find_checkpoint(source)
     saved = checkpoint.config
-    if path == source.expanduser() and (flags := saved.unconfirmed_code(own, needs)):
-        raise UsageError(f"{path} names code to import; if you trust it, add {flags} (or that keyword)")
     # The caller's env arguments win over those for evaluation, which win over those for training.
     config = layers.override(saved, {"env_args": saved.eval_env_args}, own)
+    if path == source.expanduser() and (flags := config.unconfirmed_code(own, needs)):
+        raise UsageError(f"{path} names code to run; if you trust it, add {flags} (or that keyword)")
     return path, dataclasses.replace(checkpoint, config=dataclasses.replace(config, eval_env_args={}))
 
 
@@ -38,7 +39,12 @@ def evaluate_saved(
 ) -> dict[str, Any]:
     if spec.video:
         _check_video(spec.video, workers)
-    with RunLog(quiet=True), Interrupts() as interrupts, scratch_folder() as scratch:
+    with (
+        RunLog(quiet=True),
+        Interrupts() as interrupts,
+        scratch_folder() as scratch,
+        collecting_output(scratch, CappedTerminal()),
+    ):
         path, checkpoint = open_saved(source, own, needs=("env", "wrappers", "model"))
         fork_server.warm_up(torch=checkpoint.config.asks_for_torch or checkpoint.spaces.has_images)
         setup = EnvSetup(checkpoint.config, scratch, pickled_factory)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import logging
 
 import zmq
 
@@ -20,6 +21,8 @@ from a3c.transport.shared_memory import PublishedWeights, SharedModel
 from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.vitals import Phase
 from a3c.workers.worker import WorkerSpec, open_worker
+
+log = logging.getLogger(__name__)
 
 
 def run_in_processes(
@@ -105,6 +108,8 @@ def _connect_specs(
     setup: EnvSetup, spec: LearnerSpec, info: EnvInfo, endpoint: str, seed_offset: int
 ) -> tuple[LearnerSpec, WorkerSpec]:
     config, published = setup.config, PublishedWeights(info.size)
+    for note in info.notes:
+        log.info("Note: %s", note)
     shared = None
     if find_algorithm(config.algo).actors_learn:
         shared = SharedModel(config, info.size, config.workers or 0)

@@ -4,7 +4,6 @@ import logging
 import os
 import platform
 import shlex
-import shutil
 import sys
 import time
 from collections.abc import Callable
@@ -18,6 +17,7 @@ from a3c.launch.runs.run_directory import RunDirectory
 from a3c.launch.runs.run_log import RunLog
 from a3c.launch.runs.status import Status, StatusBoard
 from a3c.launch.tools.evaluation import PeriodicEvaluator
+from a3c.launch.training.next_steps import next_steps
 from a3c.learner import events
 from a3c.transport.protocol import Health
 from a3c.transport.tokens import VARIABLE, Token
@@ -45,6 +45,7 @@ class Monitor:
         show: Callable[[Status], None],
         callback: Callback | None,
     ) -> None:
+        self._setup = setup
         self._config, self._directory, self._run_log = setup.config, directory, run_log
         self._show, self._callback = show, callback
         self._first_path, self._has_moved = directory.path, False
@@ -105,7 +106,7 @@ class Monitor:
         self._recorder.set_status(self._board.note(state=state))
 
     def summarize(self) -> None:
-        metrics, path = self.metrics, shlex.quote(str(self._directory.path))
+        metrics, path = self.metrics, self._directory.path
         if not (self.outcome and metrics):
             return
         steps, seconds, score = metrics["steps"], duration(metrics["seconds"]), figure(metrics["return_mean"])
@@ -121,12 +122,9 @@ class Monitor:
             log.warning("%s was deleted or moved after the last checkpoint was saved in it", self._first_path)
             return
         log.info("Saved %s", saved[0])
-        commands = [f"eval {path}", f"plot {path} -o curve.png", f"export {path} -o policy.onnx"]
-        if self.outcome == "stopped":
-            commands.append(f"resume {path}")
-        elif self.outcome == "steps":
-            commands.append(f"resume {path} --steps {2 * steps}")
-        log.info("Next:\n%s", "\n".join(f"  {program()} {command}" for command in commands))
+        log.info(
+            "Next:\n%s", "\n".join(f"  {line}" for line in next_steps(self._setup, path, self.outcome, steps))
+        )
 
     def _start(self, started: events.Started) -> None:
         config, directory = self._config, self._directory
@@ -140,7 +138,7 @@ class Monitor:
             self._run_log.write_to(lambda: directory.log)
             log.info(
                 "Training %s with %s, preset %s, seed %d, in %s",
-                *(config.env, config.algo, config.preset, config.seed, directory.path),
+                *(config.simulator, config.algo, config.preset, config.seed, directory.path),
             )
             self.evaluator.start()
         self._recorder.set_status(self._board.note(learner_pid=self.learner_pid))
@@ -196,10 +194,3 @@ class Monitor:
         if self._callback and not self.wants_stop:
             self.wants_stop = True  # so that one that raises is not called again
             self.wants_stop = bool(self._callback(dict(report.metrics)))
-
-
-def program() -> str:
-    """How to type the command here: the Make targets run it from a virtual environment that is not active."""
-    if shutil.which("a3c") or os.path.basename(sys.argv[0]) != "a3c":
-        return "a3c"
-    return shlex.quote(sys.argv[0])

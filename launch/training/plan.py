@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from a3c.algorithms import BUILT_IN, built_in
-from a3c.config import layers
+from a3c.config import layers, parsers
 from a3c.config.command_line import flag_of
 from a3c.config.lookup import find_algorithm_if_installed
 from a3c.config.settings import Config
@@ -15,7 +15,15 @@ from a3c.errors import UsageError
 from a3c.launch.runs import config_file
 
 LISTENING = {"workers": 0, "listen": "*:0"}  # the defaults of `a3c learner`
-NETWORK_SHAPE = ("network", "hidden", "recurrent", "recurrent_size", "sigma", "normalize_observations")
+NETWORK_SHAPE = (
+    "network",
+    "hidden",
+    "recurrent",
+    "recurrent_size",
+    "sigma",
+    "normalize_observations",
+    "input_rules",
+)
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,18 @@ def _plan(config: Config, run_dir: Path | None, sources: list[Mapping[str, Any]]
     chosen = layers.merge(*(source for source in sources if not lists_every_setting(source)))
     unused = unused_settings(config, algorithm, named)
     warnings = [f"{what} does not use {flag_of(name)}" for name, what in unused.items() if name in chosen]
+    if chosen.keys() & {"env_args", "eval_env_args"}:
+        warnings += broken_brackets(config)
     return Plan(config, run_dir, resumes, [name for name in named if name not in unused], warnings)
+
+
+def broken_brackets(config: Config) -> list[str]:
+    """A warning for each env argument that looks meant as a list or a table, and is text."""
+    return [
+        f"the env argument {name} is neither a Python literal nor JSON, so it stays the text {value!r}"
+        for name, value in (config.env_args | config.eval_env_args).items()
+        if isinstance(value, str) and value.startswith(("[", "{", "(")) and parsers.literal(value) is value
+    ]
 
 
 def _read_file(file: Path, stored: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:

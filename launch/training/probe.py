@@ -10,7 +10,7 @@ import numpy as np
 from a3c.data.spaces import Spaces
 from a3c.errors import RunFailed, UsageError
 from a3c.launch.processes.env_process import EnvProcess, new_vitals, stop_all
-from a3c.launch.processes.process import POLL_SECONDS, LauncherPipe, until_ended
+from a3c.launch.processes.process import POLL_SECONDS, LauncherPipe, LogEntry, until_ended
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.transport import protocol
 from a3c.transport.shared_memory import ModelSize
@@ -29,12 +29,13 @@ class EnvInfo:
     spaces: Spaces
     size: ModelSize
     network: str
+    notes: list[str]
 
 
 def describe_env(setup: EnvSetup, vitals: Vitals) -> EnvInfo:
     config = setup.config
     with open_envs(setup, 1, 0, np.random.default_rng(config.seed), vitals) as envs:
-        spaces = envs.spaces
+        spaces, notes = envs.spaces, envs.pool.instances[0].notes(envs.spaces)
     size = (config.rollout + 1) * config.envs_per_worker * spaces.step_bytes
     if size > protocol.MAX_PAYLOAD_BYTES // 2:
         raise UsageError(
@@ -42,7 +43,7 @@ def describe_env(setup: EnvSetup, vitals: Vitals) -> EnvInfo:
             "lower --rollout or --envs-per-worker"
         )
     policy = NetworkPolicy(config, spaces)
-    return EnvInfo(spaces, ModelSize.of(policy), str(policy.layout))
+    return EnvInfo(spaces, ModelSize.of(policy), str(policy.layout), notes)
 
 
 def probe(setup: EnvSetup, check_stop: Callable[[], None], *, env_has_worked: bool = False) -> EnvInfo:
@@ -56,6 +57,9 @@ def probe(setup: EnvSetup, check_stop: Callable[[], None], *, env_has_worked: bo
             child.release()
             for _, received in until_ended([child], check_stop):
                 events += received
+                for event in received:
+                    if isinstance(event, LogEntry) and event.level == logging.INFO:
+                        log.info("%s", event.text)
         finally:
             stop_all([child])
         child.kill_and_wait()

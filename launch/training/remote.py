@@ -21,6 +21,7 @@ from a3c.config.settings import Config
 from a3c.errors import RunFailed, UsageError, printable
 from a3c.journal.reading import leftovers
 from a3c.launch.processes import fork_server
+from a3c.launch.processes.env_output import CappedTerminal, collecting_output
 from a3c.launch.processes.env_process import stop_all
 from a3c.launch.processes.interrupts import Interrupted, Interrupts
 from a3c.launch.processes.scratch import actor_endpoint, journal_folder, scratch_folder
@@ -167,7 +168,7 @@ class RemoteHost:
             self._name, self._host_id, config.workers or 1, info.spaces, info.network, offered.digest
         )
         welcome = self._ask(connection, join, protocol.Weights)
-        log.info("Joined %s with %d workers on %s", address, join.workers, setup.config.env)
+        log.info("Joined %s with %d workers on %s", address, join.workers, setup.config.simulator)
         if not self._supervisor.slots:
             endpoint = actor_endpoint(self._scratch)
             self._supervisor.start(
@@ -243,7 +244,7 @@ def own_config(offered: Mapping[str, Any], own: Mapping[str, Any]) -> Config:
     """The learner's settings under this machine's. Only code that our own command line names is imported."""
     config = layers.override(for_hosts.config_for_acting(offered), {"workers": linux.cores()}, own)
     if flags := config.unconfirmed_code(own):
-        raise UsageError(f"the learner names code to import; if you trust it, add {printable(flags)}")
+        raise UsageError(f"the learner names code to run; if you trust it, add {printable(flags)}")
     return config
 
 
@@ -255,5 +256,5 @@ def attach(
     learner_address = LearnerAddress(connect, token_file)
     with RunLog(), Interrupts() as interrupts, scratch_folder() as scratch, zmq.Context() as context:
         host = RemoteHost(own, (name or platform.node())[:100], scratch, context, interrupts)
-        with contextlib.closing(host):
+        with collecting_output(scratch, CappedTerminal()), contextlib.closing(host):
             host.run(learner_address, wait)

@@ -10,6 +10,7 @@ from typing import Any
 from a3c.config.lookup import find_algorithm
 from a3c.config.settings import Config, plain_settings
 from a3c.errors import UsageError
+from a3c.launch.processes.env_output import CappedFile, collecting_output
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import scratch_folder
 from a3c.launch.runs.display import progress_view
@@ -52,6 +53,8 @@ def run_training(
                 log.info("This run ignores steps that the env fails on; --on-failure penalize changes that")
         _check_replay(directory, config, resumes=plan.resumes)
         setup = EnvSetup(config, stack.enter_context(scratch_folder()), pickled_factory)
+        output = CappedFile(lambda: directory.env_output)
+        stack.enter_context(collecting_output(setup.scratch, output))
         initial = None
         if config.init_from and not directory.archive.newest_first():
             initial = find_checkpoint(config.init_from)[1]
@@ -67,6 +70,8 @@ def run_training(
                 ranks=plan.ranks,
             )
             _supervise(setup, spec, len(directory.starts()), monitor, interrupts)
+        if output.has_written:
+            log.info("What the env printed is in %s", directory.env_output)
         monitor.summarize()
         interrupts.check()
         if config.final_eval and monitor.metrics:
@@ -104,8 +109,8 @@ def _check_replay(directory: RunDirectory, config: Config, *, resumes: bool) -> 
         directory.replay.unlink()
         return
     before, now = directory.read_settings(), plain_settings(config)
-    for name in ("env", "env_args", "wrappers"):
-        if tuple(before.get(name, ())) != tuple(now[name]):
+    for name in ("env", "program", "env_args", "wrappers"):
+        if tuple(before.get(name, ())) != tuple(now.get(name, ())):
             log.warning(
                 "%s has changed, but the replay keeps the old steps; delete %s to drop them",
                 name,

@@ -9,16 +9,16 @@ from numpy.testing import assert_allclose, assert_equal
 from torch.nn.functional import avg_pool2d
 
 from a3c.config import layers
-from a3c.data.spaces import Spaces
+from a3c.data.gym_spaces import read_spaces
 from a3c.policies.network_policy import NetworkPolicy
-from a3c.workers.envs.factory import OptionalArguments, make_env
+from a3c.workers.envs.factory import OptionalArguments, find_source, make_env
 from support.parts import collect
 from support.tasks import box
 
 
 def pong(render_mode=None, **settings):
     config = layers.resolve({"env": "ALE/Pong-v5"} | settings)
-    return closing(make_env(config, None, OptionalArguments(1, None, render_mode)))
+    return closing(make_env(find_source(config, None), config, OptionalArguments(1, None, render_mode)))
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_the_fast_network_sees_block_means_of_large_images(shape, seen, dtype):
 
 def test_a_model_of_ones_own_gets_full_frames_from_0_to_1_under_the_preset():
     config = layers.resolve({"env": "ALE/Pong-v5", "model": "support.models:Brightness"})
-    spaces = Spaces.of(box(4, 84, 84, low=0, high=255, dtype=np.uint8), Discrete(2))
+    spaces = read_spaces(box(4, 84, 84, low=0, high=255, dtype=np.uint8), Discrete(2))
     frames = {"observation": np.full((1, 4, 84, 84), 255, np.uint8)}
     assert_equal(NetworkPolicy(config, spaces).normalizer.inputs(frames), frames)
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import a3c
 from a3c.config.settings import Config
-from a3c.data.spaces import Spaces
+from a3c.data.gym_spaces import read_spaces
 from a3c.networks import build_torch_network
 from a3c.networks.base import Memory
 from a3c.policies.distributions import Categorical, Gaussian
@@ -48,7 +48,7 @@ class Case:
     def __init__(self, network, distribution):
         (observed, settings), (acted, more) = NETWORKS[network], DISTRIBUTIONS[distribution]
         self.config = Config(**settings, **more)
-        self.spaces = Spaces.of(observed, acted, info_mask=distribution == "masked")
+        self.spaces = read_spaces(observed, acted, ["action_mask"] if distribution == "masked" else [])
         self.policy = shaken(NetworkPolicy(self.config, self.spaces), 0.03 if self.spaces.has_images else 0.3)
         self.rng = np.random.default_rng(0)
         observed.seed(0)

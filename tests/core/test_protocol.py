@@ -10,9 +10,9 @@ from gymnasium.spaces import Discrete
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from a3c.data.gym_spaces import read_spaces
 from a3c.data.observations import ObservationBuffer
 from a3c.data.rollout import Episode, Rollout
-from a3c.data.spaces import Spaces
 from a3c.errors import ProtocolError
 from a3c.learner.rules.impala import Impala
 from a3c.transport import protocol
@@ -180,7 +180,7 @@ def test_a_short_rollout_teaches_the_same_beside_a_long_one(recurrent):
      ("float16", 6e4, True), ("float16", np.inf, False), ("float64", np.nan, False)],
 )  # fmt: skip
 def test_actor_and_learner_agree_on_which_observations_are_usable(dtype, value, usable):
-    spaces = Spaces.of(box(4, dtype=dtype), Discrete(2))
+    spaces = read_spaces(box(4, dtype=dtype), Discrete(2))
     buffer = ObservationBuffer(spaces, 2)
     buffer.write(1, np.array([0, value, 0, 0]), {})
     assert buffer.unusable() == ([] if usable else [1])

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from a3c import Agent, NetworkPolicy
 from a3c.data.actions import ActionDecoder
-from a3c.data.spaces import Spaces
+from a3c.data.gym_spaces import read_spaces
 from a3c.policies.normalize import merge, moments_of
 from support.parts import shaken
 from support.tasks import AWKWARD, Everything, box
@@ -56,7 +56,7 @@ def test_images_reach_the_body_channels_first_in_0_to_1(shape, arrange):
 
 
 def test_a_difference_is_named():
-    two, three = (Spaces.of(box(1), spaces.Discrete(n)) for n in (2, 3))
+    two, three = (read_spaces(box(1), spaces.Discrete(n)) for n in (2, 3))
     assert two.difference(two) is None
     assert (
         "actions: (discrete int64[] from 0 to 1) where the run has (discrete int64[] from 0 to 2)"

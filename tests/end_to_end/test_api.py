@@ -56,7 +56,7 @@ def test_a_callbacks_exception_comes_through_after_a_save():
     [
         ({"env": "CartPole-v1", "gama": 1}, "gamma"),
         ({"env": gym.make("CartPole-v1")}, "not an instance"),
-        ({"env": "CartPole-v1", "model": lambda s: s}, "top of a module"),
+        ({"env": "CartPole-v1", "model": lambda s: s}, "returned a dict, not an nn.Module"),
     ],
 )
 def test_errors_are_exceptions(arguments, cause):

@@ -62,7 +62,7 @@ def test_a_config_that_was_trimmed_by_hand_is_taken_as_it_is(text):
 def test_files_stay_in_the_run_directory_when_the_process_changes_its_own(monkeypatch, tmp_path):
     Path("elsewhere").mkdir()
     train(report_every=0.05, steps=3000, callback=lambda _: monkeypatch.chdir(tmp_path / "elsewhere"))
-    assert not list(Path().iterdir()) and checkpoints(tmp_path / "run")
+    assert not list((tmp_path / "elsewhere").iterdir()) and checkpoints(tmp_path / "run")
 
 
 def test_a_cut_config_without_a_checkpoint_is_refused():

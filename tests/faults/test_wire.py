@@ -89,7 +89,7 @@ def rollout(steps):
 SPACES = {
     "observations": [{"path": [], "kind": "vector", "shape": [4], "dtype": "float32", "low": [], "high": []}],
     "actions": [{"path": [], "kind": "discrete", "shape": [], "dtype": "int64", "low": [0.0], "high": [1.0]}],
-    "mask": "none", "version": "",
+    "mask": "none", "version": "", "mask_key": "action_mask", "mask_order": [],
 }
 SHAPES = {"policy_head.bias": (2,), "policy_head.weight": (2, 4), "value_head.bias": (1,),
           "value_head.weight": (1, 4)}
@@ -201,7 +201,7 @@ def test_a_run_that_accepts_nothing_fails_with_the_reason(start):
     assert re.search("rollouts keep being refused: .* have up to 4 steps", learner.output)
 
 
-@pytest.mark.parametrize(("version", "workers"), [(1, 0), (1, 1), (2, 0)])
+@pytest.mark.parametrize(("version", "workers"), [(1, 0), (1, 1), (3, 0)])
 def test_a_host_of_an_older_protocol_is_told_in_its_own_version_to_upgrade(start, version, workers):
     learner = start(*LEARNER.split(), "--workers", workers, "--steps", "1G")
     with connected() as socket:

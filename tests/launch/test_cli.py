@@ -42,8 +42,7 @@ TRAIN = "train --env CartPole-v1"
         (f"{TRAIN} --rollout 60k --envs-per-worker 4000", "over the limit"),
         ("train --env support.faulty:Wide --hidden 2 --batch 4M --steps 1G --workers 1", "needs 3,200.2 GB"),
         (f"{TRAIN} --resume", "--run-dir"),
-        ("train --env support.faulty:OldReset", "old gym API"),
-        ("train --env support.faulty:OldStep --workers 1", "old gym API"),
+        ("train --env support.faulty:ThreeValues --workers 1", "step() gave 3 values"),
         ("train --env support.faulty:WrongShape", "has shape (1,), but its space says (3,)"),
         ("train --env support.faulty:Wordy", "Text is not a supported space"),
         ("resume absent", "not a run directory"),
@@ -171,7 +170,7 @@ def test_check_passes_a_good_env_and_its_suggestion_runs(capsys):
     ("env", "problem"),
     [
         ("OutOfBounds", "outside its space"),
-        ("OldStep", "old gym API"),
+        ("ThreeValues", "step() gave 3 values"),
         ("WrongShape", "has shape"),
         ("Exclusive", "with two at once"),
         ("Fragile --env-arg child=true", "left 1 process running"),

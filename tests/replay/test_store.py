@@ -8,13 +8,13 @@ import pytest
 from gymnasium.spaces import Discrete
 
 import a3c
-from a3c.data.spaces import Spaces
+from a3c.data.gym_spaces import read_spaces
 from a3c.learner.replay.file import HEADER_BYTES, ReplayFile
 from a3c.learner.replay.store import ReplayStore
 from support.parts import collecting
 from support.tasks import box
 
-SPACES = Spaces.of(box(1), Discrete(2))
+SPACES = read_spaces(box(1), Discrete(2))
 PATH, GAMMA = Path("replay.bin"), 0.9
 
 

@@ -156,15 +156,9 @@ class Witness(Task):
         return super().step(action)
 
 
-class OldReset(Task):
-    def reset(self, **options):
-        return super().reset(**options)[0]
-
-
-class OldStep(Task):
+class ThreeValues(Task):
     def step(self, action):
-        observation, reward, done, _, info = super().step(action)
-        return observation, reward, done, info
+        return super().step(action)[:3]
 
 
 class WrongShape(Task):

@@ -9,7 +9,9 @@ import numpy as np
 
 from a3c.arrays import Array
 from a3c.config.settings import Config
+from a3c.data.masks import NOTHING_LEGAL, leaves_nothing_legal
 from a3c.data.rollout import Episode, Rollout
+from a3c.data.spaces import MASK
 from a3c.journal.file import Journal, JournalShape
 from a3c.journal.reading import Reading, read
 from a3c.policies.distributions import NoisePool
@@ -115,6 +117,9 @@ class Collector:
         header = self._journal.header
         header.usual_reward, header.recent_outliers = reading.history
         self._running_return = reading.running_return
+        masks = reading.rollout.observations.get(MASK)
+        if masks is not None and leaves_nothing_legal(self.policy.spaces, masks[:-1][reading.rollout.valid]):
+            log.warning(NOTHING_LEGAL)
         if reading.outlier is not None:
             log.warning(
                 "a reward of %g is an outlier, far beyond any before it. It does not set the scale of "

@@ -66,7 +66,7 @@ def play(
     rng = np.random.default_rng([spec.seed, worker])
     with open_envs(setup, 1, worker, rng, vitals) as envs, recording(spec.video, envs) as record:
         if difference := envs.spaces.difference(policy.spaces):
-            raise UsageError(f"this policy cannot act in {setup.config.env}: {difference}")
+            raise UsageError(f"this policy cannot act in {setup.config.simulator}: {difference}")
         for index, failed in tries.items():
             for attempt in itertools.count(failed):
                 seed = spec.seed + index

@@ -1,11 +1,9 @@
 """Builds the user's environment from its settings."""
 
-import difflib
+import dataclasses
+import functools
 import inspect
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -17,21 +15,13 @@ from a3c import references
 from a3c.config.settings import Config
 from a3c.errors import UsageError, import_extra, missing_extra, unknown
 from a3c.workers.envs.atari_video import FULL_SCREEN, FilmedAtari
-from a3c.workers.envs.setup import Role
+from a3c.workers.envs.lookup import find_env
+from a3c.workers.envs.setup import EnvContext
+from a3c.workers.envs.sources.older_apis import TodaysApi, as_gymnasium
+from a3c.workers.envs.sources.program import ProgramEnv
 
 AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
 EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
-
-
-@dataclass(frozen=True)
-class EnvContext:
-    """Given to a factory that has a `context` parameter. Port and folder are this env's alone."""
-
-    port: int
-    scratch: Path
-    seed: int
-    index: int
-    role: Role
 
 
 class OptionalArguments(NamedTuple):
@@ -42,36 +32,22 @@ class OptionalArguments(NamedTuple):
     render_mode: str | None = None
 
 
-def make_env(config: Config, pickled_factory: bytes | None, optional: OptionalArguments) -> AnyEnv:
+def find_source(config: Config, pickled_factory: bytes | None) -> EnvSpec | Callable[..., Any]:
+    """What builds the env. This imports the user's module."""
+    if config.program:
+        return functools.partial(ProgramEnv, config.program)
+    return cloudpickle.loads(pickled_factory) if pickled_factory else find_env(config.env)
+
+
+def make_env(source: EnvSpec | Callable[..., Any], config: Config, optional: OptionalArguments) -> AnyEnv:
     """One env, or a native vector env."""
-    source = cloudpickle.loads(pickled_factory) if pickled_factory else _find(config.env)
     if isinstance(source, EnvSpec):
         env = _from_spec(source, config, optional)
     else:
-        env = source(**_arguments(source, config, optional))
-        _check_type(env, config.env)
-        env = _limited(env, config)
+        env = _limited(as_gymnasium(source(**_arguments(source, config, optional)), config.simulator), config)
     for wrapper in config.wrappers:
-        env = references.resolve(wrapper)(env)
-        _check_type(env, wrapper)
+        env = as_gymnasium(references.call(wrapper, env), wrapper)
     return env
-
-
-def _find(name: str) -> EnvSpec | Callable[..., Any]:
-    module, colon, env_id = name.rpartition(":")
-    if module == "__main__" or "<" in env_id:
-        raise UsageError(
-            f"the env {name} was defined in a script; name it with --env module:callable or env="
-        )
-    if colon and hasattr(references.import_module(module), env_id.partition(".")[0]):
-        return references.resolve(name)
-    if env_id.startswith("ALE/") or "NoFrameskip-" in env_id:
-        import_extra("ale_py", "atari")  # importing it registers the ids
-    if env_id in gym.registry:
-        return gym.registry[env_id]
-    if colon and not difflib.get_close_matches(env_id, gym.registry, cutoff=0.8) and env_id.isidentifier():
-        return references.resolve(name)  # to suggest one of the module's names
-    raise unknown("env", env_id, gym.registry)
 
 
 def _from_spec(spec: EnvSpec, config: Config, optional: OptionalArguments) -> AnyEnv:
@@ -90,12 +66,26 @@ def _from_spec(spec: EnvSpec, config: Config, optional: OptionalArguments) -> An
         if config.vector:
             arguments["num_envs"] = optional.num_envs
             return gym.make_vec(spec, vectorization_mode="vector_entry_point", **arguments)
+        spec = dataclasses.replace(spec, entry_point=_with_todays_api(creator, spec.id))
         return gym.make(spec, disable_env_checker=True, **arguments)
     except (gym.error.DependencyNotInstalled, ImportError) as error:
         for package, extra in EXTRAS.items():
             if str(entry_point).startswith(package):
                 raise missing_extra(spec.id, extra) from error
         raise UsageError(f"{spec.id} cannot be built here: {error}") from error
+
+
+def _with_todays_api(creator: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """Gymnasium wraps what a registered id builds, and its wrappers would fail on an older API."""
+    if getattr(creator, "__module__", "").startswith("gymnasium."):
+        return creator
+
+    def create(**arguments: Any) -> TodaysApi:
+        return TodaysApi(as_gymnasium(creator(**arguments), name))
+
+    if hasattr(creator, "metadata"):
+        vars(create)["metadata"] = creator.metadata  # `gym.make` finds the render modes there
+    return create
 
 
 def _atari(spec: EnvSpec, config: Config, optional: OptionalArguments) -> AnyEnv:
@@ -149,12 +139,4 @@ def _limited(env: AnyEnv, config: Config) -> AnyEnv:
         return env
     if isinstance(env, VectorEnv):
         raise UsageError("--max-episode-steps cannot cut a vector env's episodes; use the env's own argument")
-    return gym.wrappers.TimeLimit(env, config.max_episode_steps)
-
-
-def _check_type(env: object, source: str) -> None:
-    if isinstance(env, gym.Env | VectorEnv):
-        return
-    if "gym" in sys.modules and any(base.__module__.startswith("gym.") for base in type(env).__mro__):
-        raise UsageError(f"{source} uses the old gym API; port it to Gymnasium, or wrap it with shimmy")
-    raise UsageError(f"{source} gave a {type(env).__name__}, which is not a gymnasium.Env")
+    return gym.wrappers.TimeLimit(TodaysApi(env), config.max_episode_steps)

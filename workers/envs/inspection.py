@@ -1,19 +1,25 @@
 """Steps an env at random and notes every way in which it breaks Gymnasium's rules."""
 
-import numbers
 import time
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
+from a3c.arrays import Array
 from a3c.data.actions import ActionDecoder
+from a3c.data.masks import NOTHING_LEGAL, leaves_nothing_legal, mask_is_late
 from a3c.data.observations import ObservationBuffer
 from a3c.data.spaces import MASK, Spaces
-from a3c.errors import UsageError
 from a3c.policies.acting import RandomPolicy
 from a3c.workers.envs.instance import EnvInstance
+from a3c.workers.envs.results import read_step
 from a3c.workers.vitals import Phase, Vitals
+
+OVERWRITTEN = (
+    "each final observation equals the next episode's first; if the env reuses its array, return a copy"
+)
 
 
 @dataclass
@@ -22,10 +28,32 @@ class InspectionReport:
 
     spaces: Spaces
     problems: dict[str, str] = field(default_factory=dict)  # the rule, and the first case that broke it
+    notes: list[str] = field(default_factory=list)  # what is worth knowing, but does no harm
     step_seconds: list[float] = field(default_factory=list)
     reset_seconds: list[float] = field(default_factory=list)
     episodes: int = 0
     cpu_share: float = 0.0  # of this process, while stepping; an external simulator leaves it near 0
+
+
+@dataclass
+class RepeatedObservations:
+    """Notices when every episode's final observation equals the next one's first, beyond chance."""
+
+    steps: int = 0
+    same_steps: int = 0
+    ends: int = 0
+    same_ends: int = 0
+
+    def note_step(self, *, is_same: bool) -> None:
+        self.steps, self.same_steps = self.steps + 1, self.same_steps + is_same
+
+    def note_end(self, *, is_same: bool) -> None:
+        self.ends, self.same_ends = self.ends + 1, self.same_ends + is_same
+
+    @property
+    def is_suspicious(self) -> bool:
+        chance = (self.same_steps + 1) / (self.steps + 1)
+        return self.same_ends == self.ends and chance**self.ends < 1e-5
 
 
 class Inspection:
@@ -36,6 +64,8 @@ class Inspection:
         began = time.perf_counter()
         observation, info = instance.reset(seed)
         self.findings = InspectionReport(instance.spaces(info), reset_seconds=[time.perf_counter() - began])
+        self.findings.notes += instance.notes(self.findings.spaces)
+        self._repeats = RepeatedObservations()
         self._count = self._env.num_envs if instance.vectorized else 1
         self._buffer = ObservationBuffer(self.findings.spaces, self._count)
         self._rng = np.random.default_rng(seed)
@@ -66,31 +96,52 @@ class Inspection:
 
     def _check_step(self, result: Any) -> int:
         """Returns how many episodes it ended."""
-        if not isinstance(result, tuple) or len(result) != 5:
-            raise UsageError("step() must return five values; this env follows the old gym API")
-        observation, reward, terminated, truncated, info = result
-        if not isinstance(info, dict):
-            raise UsageError(f"step() must return a dict as its info, not a {type(info).__name__}")
-        if not self._instance.vectorized:
-            self._expect(isinstance(reward, numbers.Real), "the reward is not a number", reward)
-            for flag in (terminated, truncated):
-                self._expect(isinstance(flag, bool | np.bool_), "terminated or truncated is not a bool", flag)
-        if np.asarray(reward).dtype.kind == "f":
-            self._expect(np.isfinite(reward).all(), "the reward is not finite", reward)
-        masks_late = MASK in info and self.findings.spaces.mask == "none"
-        self._expect(not masks_late, f"step() gives an {MASK} but reset() does not, so it is ignored", info)
-        self._observe(observation, info)
+        vectorized = self._instance.vectorized
+        observation, reward, terminated, truncated, info = result if vectorized else read_step(result)
+        self._expect(np.isfinite(reward).all(), "the reward is not finite", reward)
+        if late := mask_is_late(self.findings.spaces, info):
+            self._expect(False, late, info)
+        if vectorized:
+            self._check_final_observations(observation, np.logical_or(terminated, truncated), info)
+        elif not terminated:
+            self._observe(observation, info, is_acted_on=not truncated)
         return int(np.count_nonzero(np.logical_or(terminated, truncated)))
 
-    def _observe(self, observation: Any, info: dict[str, Any]) -> None:
+    def _check_final_observations(self, observations: Any, ended: Array, info: dict[str, Any]) -> None:
+        before = self._rows()
+        self._observe(observations, info, is_acted_on=not ended.any())
+        after = self._rows()
+        for i in range(self._count):
+            if not ended[i]:
+                self._repeats.note_step(is_same=before[i] == after[i])
+            elif "final_obs" in info:
+                final = ObservationBuffer(self.findings.spaces, 1)
+                final.write(0, info["final_obs"][i], {})
+                self._repeats.note_end(is_same=self._rows(final) == [after[i]])
+        self._expect(not self._repeats.is_suspicious, OVERWRITTEN, info.get("final_obs"))
+
+    def _rows(self, buffer: ObservationBuffer | None = None) -> list[bytes]:
+        arrays = [(buffer or self._buffer).arrays[leaf.name] for leaf in self.findings.spaces.observations]
+        return [b"".join(part.tobytes() for part in row) for row in zip(*arrays, strict=True)]
+
+    def _observe(self, observation: Any, info: dict[str, Any], *, is_acted_on: bool = True) -> None:
+        spaces, arrays = self.findings.spaces, self._buffer.arrays
         if self._instance.vectorized:
-            self._buffer.check(observation, info, (self._count,))
             self._buffer.write_all(observation, info)
         else:
-            self._buffer.check(observation, info)
             self._buffer.write(0, observation, info)
-        space = self._env.observation_space
-        self._expect(space.contains(observation), "an observation is outside its space", observation)
+        if is_acted_on and MASK in arrays:
+            self._expect(not leaves_nothing_legal(spaces, arrays[MASK]), NOTHING_LEGAL, arrays[MASK])
+        is_inside = not self._buffer.unusable()
+        for leaf in spaces.observations:
+            space, given = leaf.pick(self._env.observation_space), leaf.pick(observation)
+            if isinstance(space, Box):
+                values = arrays[leaf.name].reshape(space.shape)
+                is_inside = is_inside and bool(((space.low <= values) & (values <= space.high)).all())
+                note = f"{leaf.name} comes as {np.asarray(given).dtype}, and is converted to {leaf.dtype}"
+                if np.asarray(given).dtype != leaf.dtype and note not in self.findings.notes:
+                    self.findings.notes.append(note)
+        self._expect(is_inside, "an observation is outside its space", observation)
 
     def _expect(self, holds: object, rule: str, case: object) -> None:
         if not holds and rule not in self.findings.problems:

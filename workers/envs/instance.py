@@ -1,24 +1,30 @@
 """One env object with what it holds: a port, a scratch folder and child processes."""
 
 import contextlib
+import dataclasses
 import logging
 import os
 import random
+import signal
 import socket
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 from gymnasium.vector import VectorEnv
 
-from a3c.data.spaces import MASK, Spaces
-from a3c.errors import UsageError
+from a3c.data.gym_spaces import notes_on, read_spaces
+from a3c.data.spaces import Spaces
 from a3c.workers import linux
-from a3c.workers.envs.factory import EnvContext, OptionalArguments, make_env
-from a3c.workers.envs.setup import EnvSetup
+from a3c.workers.envs.factory import OptionalArguments, find_source, make_env
+from a3c.workers.envs.mask_method import with_mask_in_info
+from a3c.workers.envs.results import read_reset
+from a3c.workers.envs.setup import EnvContext, EnvSetup
 
 log = logging.getLogger(__name__)
 PORTS = range(20_000, 32_768)  # below the range that outgoing connections draw from
@@ -34,11 +40,7 @@ class EnvInstance:
         self._was_reset = False
         with linux.mark_raised_by(1 + index) as self._mark, contextlib.ExitStack() as on_error:
             on_error.push(self._held)
-            self.env: Any = make_env(
-                setup.config,
-                setup.pickled_factory,
-                OptionalArguments(count, self._context, setup.render_mode),
-            )
+            self.env = self._build(count)
             on_error.pop_all()
         self._children = linux.descendants(os.getpid()) - self._others
         self.vectorized = isinstance(self.env, VectorEnv)
@@ -51,17 +53,16 @@ class EnvInstance:
             with linux.mark_raised_by(1 + self._index):
                 result, self._was_reset = self.env.reset(seed=seed), True
             self._children |= linux.descendants(os.getpid()) - before
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-            raise UsageError("reset() must return (observation, info); this env follows the old gym API")
-        return result
+        return read_reset(result, getattr(self.env, "observation_space", None))
 
     def spaces(self, info: dict[str, Any]) -> Spaces:
         """`info` is that of a reset."""
-        prefix = "single_" if self.vectorized else ""
-        pair = (getattr(self.env, f"{prefix}{part}_space", None) for part in ("observation", "action"))
-        found = Spaces.of(*pair, info_mask=MASK in info)
-        version = getattr(self.env, "version", getattr(self.env.unwrapped, "version", ""))
-        return Spaces(found.observations, found.actions, found.mask, str(version))
+        found = read_spaces(*self._gym_spaces(self.env), info, rules=self._setup.config.input_rules)
+        version = getattr(self._own, "version", getattr(self._own.unwrapped, "version", ""))
+        return dataclasses.replace(found, version=str(version))
+
+    def notes(self, spaces: Spaces) -> list[str]:
+        return notes_on(self._gym_spaces(self.env)[0], spaces)
 
     def close(self) -> None:
         with self._held:
@@ -87,6 +88,27 @@ class EnvInstance:
             linux.kill_all(own)
             time.sleep(0.01)
 
+    def _build(self, count: int) -> Any:
+        """Undoes what importing or building an env may do to its process that would hurt the run."""
+        config, rng = self._setup.config, np.random.default_rng(self._seed)
+        os.chdir(self._setup.folder)
+        with _signal_handlers_kept():
+            source = find_source(config, self._setup.pickled_factory)
+            seed_globals(rng)  # after a `np.random.seed(0)` in the module, all envs would play alike
+            self._own = make_env(
+                source, config, OptionalArguments(count, self._context, self._setup.render_mode)
+            )
+        seed_globals(rng)
+        actions = self._gym_spaces(self._own)[1]
+        if config.input_rules == 1 or isinstance(actions, Box):
+            return self._own
+        return with_mask_in_info(self._own)
+
+    @staticmethod
+    def _gym_spaces(env: Any) -> tuple[Any, Any]:
+        prefix = "single_" if isinstance(env, VectorEnv) else ""
+        return getattr(env, f"{prefix}observation_space", None), getattr(env, f"{prefix}action_space", None)
+
     def _context(self) -> EnvContext:
         folder = tempfile.TemporaryDirectory(
             prefix=scratch_prefix(os.getpid()), dir=self._setup.scratch, ignore_cleanup_errors=True
@@ -103,6 +125,18 @@ class EnvInstance:
                 self._held.push(stack.pop_all())
                 return port
         raise OSError(f"no free port between {PORTS.start} and {PORTS.stop}")
+
+
+@contextlib.contextmanager
+def _signal_handlers_kept() -> Iterator[None]:
+    """With a simulator's own handlers in their place, a stop would not reach the worker."""
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            if signal.getsignal(number) is not handler:
+                signal.signal(number, handler)
 
 
 def scratch_prefix(pid: int) -> str:

@@ -4,6 +4,7 @@ An env that takes its whole process down, or hangs, is replaced by launch/proces
 """
 
 import logging
+import os
 import time
 from contextlib import ExitStack
 
@@ -89,6 +90,8 @@ class EnvPool:
         """Every instance gets its turn, and its own time limit, even if a stop interrupts an earlier one."""
         with ExitStack() as stack:
             stack.callback(self.vitals.enter, Phase.WAITING)
+            if self.setup.config.serial:  # this is the caller's own process, and an env may have moved it
+                stack.callback(os.chdir, self.setup.folder)
             for instance in self.instances:
                 stack.callback(instance.close)
                 stack.callback(self.vitals.enter, Phase.CLOSING)

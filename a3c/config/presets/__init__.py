@@ -20,6 +20,8 @@ def names() -> list[str]:
 def choose(typed: str, env: str) -> str:
     """The preset's name. `auto` goes by the env's id."""
     preset = parsers.name(typed)
+    if preset == "auto" and not env:
+        return "none"
     if preset == "auto":
         return next((name for name in names() if re.fullmatch(_read(name).get("envs", ""), env)), "none")
     if preset not in names():

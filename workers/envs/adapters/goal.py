@@ -11,6 +11,7 @@ from a3c.errors import UsageError
 from a3c.journal.step import MAX_REWARD
 from a3c.workers.envs.adapters.plain import PlainAdapter
 from a3c.workers.envs.recovery import EnvPool
+from a3c.workers.envs.results import read_step
 
 
 class Achievement(NamedTuple):
@@ -56,7 +57,7 @@ class GoalAdapter(PlainAdapter):
         return reward, bool(own.get_wrapper_attr("compute_terminated")(*arguments))
 
     def _step_and_note(self, env: int, action: Any) -> Any:
-        result = self.pool.instances[env].env.step(action)
+        result = read_step(self.pool.instances[env].env.step(action))
         observation, *_, info = result
         # Copies, since the env may reuse its own arrays.
         kept = {key: item.copy() if isinstance(item, np.ndarray) else item for key, item in info.items()}

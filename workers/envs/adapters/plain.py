@@ -1,15 +1,19 @@
 """Ordinary Gymnasium envs."""
 
+import logging
 import math
 from collections.abc import Callable
 from typing import Any
 
 from a3c.arrays import Array
+from a3c.data.masks import mask_is_late
 from a3c.data.observations import is_finite
-from a3c.errors import UsageError
 from a3c.journal.step import MAX_REWARD, End
 from a3c.workers.envs.adapters.base import EnvAdapter
 from a3c.workers.envs.recovery import BAD_OBSERVATION
+from a3c.workers.envs.results import StepResult, read_reset, read_step
+
+log = logging.getLogger(__name__)
 
 
 class PlainAdapter(EnvAdapter):
@@ -24,10 +28,12 @@ class PlainAdapter(EnvAdapter):
         An uneventful step only returns its reward. After any other it returns None, and has filled `record`.
         """
         own = action if isinstance(action, int) else self.decoder.each(action[None])[0]
+        result: StepResult | Exception
         try:
-            result = self.pool.instances[0].env.step(own)
-            observation, given, terminated, truncated, _ = result
-            row[...], reward = observation, float(given)
+            result = read_step(self.pool.instances[0].env.step(own))
+            observation, reward, terminated, truncated, info = result
+            if not (terminated or truncated):
+                self.buffer.write(0, observation, info)
             if not (terminated or truncated) and abs(reward) < MAX_REWARD and is_finite(row):
                 self.scores.add_alone(reward)
                 self._vitals.ticks += 1
@@ -46,16 +52,17 @@ class PlainAdapter(EnvAdapter):
         lost_lives, stepped = [], record.stepped
         for i, action in enumerate(actions):
             try:
-                observation, reward, terminated, truncated, info = steps[i](action)
-                write(i, observation, info)
-                rewards[i] = float(reward)
+                observation, reward, terminated, truncated, info = read_step(steps[i](action))
+                if not terminated:  # what an env shows as it terminates is never used, so it may be anything
+                    write(i, observation, info)
+                rewards[i] = reward
                 if terminated or truncated:
                     record.end(i, End.TERMINATED if terminated else End.TRUNCATED)
                     finished[i] = info
                 elif self._counts_lives and self.scores.lost_life(i, info.get("lives", 0)):
                     lost_lives.append(i)
             except Exception as error:
-                raised[i] = _explained(error)
+                raised[i] = error
                 self.buffer.clear(i)
                 self._fail(i)
             stepped.value = i + 1
@@ -72,6 +79,8 @@ class PlainAdapter(EnvAdapter):
                 record.end(i, End.TERMINATED)
         for i, info in finished.items():
             self.scores.finish(i, info)
+            if late := mask_is_late(self.spaces, info):
+                log.warning("%s", late)
         over = [*failed, *(i for i in finished if i not in failed)]
         self.is_spent = self.pool.is_due_for_rebuild(self.scores.finished)
         if not self.is_spent:
@@ -82,7 +91,8 @@ class PlainAdapter(EnvAdapter):
         for i in envs:
             if i not in raised:
                 try:
-                    observation, info = self.pool.instances[i].env.reset()
+                    env = self.pool.instances[i].env
+                    observation, info = read_reset(env.reset(), env.observation_space)
                     self.buffer.write(i, observation, info)
                     self.scores.begin(i, info.get("lives", -math.inf))
                 except Exception as error:
@@ -92,7 +102,6 @@ class PlainAdapter(EnvAdapter):
             self._recover(i, raised.get(i) or ValueError(f"reset() gave {BAD_OBSERVATION}"))
 
     def _begin(self, slot: int, observation: Any, info: dict[str, Any]) -> None:
-        self.buffer.check(observation, info)
         self.buffer.write(slot, observation, info)
         if slot in self.buffer.unusable():
             raise ValueError(f"reset() gave {BAD_OBSERVATION}")
@@ -103,9 +112,3 @@ def _return_or_raise(result: Any) -> Any:
     if isinstance(result, Exception):
         raise result
     return result
-
-
-def _explained(error: Exception) -> Exception:
-    if "values to unpack (expected 5, got 4)" in str(error):
-        return UsageError("step() must return five values; this env follows the old gym API")
-    return error

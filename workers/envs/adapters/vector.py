@@ -41,7 +41,8 @@ class VectorAdapter(EnvAdapter):
         if self._same_step:  # those observations are already the next episodes'; the last ones are in info
             last_info = info.get("final_info", {})
             for i in ended:
-                self.buffer.write(i, info["final_obs"][i], {})
+                if not terminated[i]:
+                    self.buffer.write(i, info["final_obs"][i], {})
         for i in ended:
             record.end(i, End.TERMINATED if terminated[i] else End.TRUNCATED)
         failed = self.pool.find_unusable(self.buffer.unusable(), record)
@@ -91,7 +92,6 @@ class VectorAdapter(EnvAdapter):
             )
         self._same_step = mode is AutoresetMode.SAME_STEP
         self._resetting, self._on_stand_in = [], []
-        self.buffer.check(observation, info, (self.count,))
         self.buffer.write_all(observation, info)
         if self.buffer.unusable():
             raise ValueError(f"reset() gave {BAD_OBSERVATION}")

@@ -1,0 +1,38 @@
+"""What a user can do with a run that has ended. Only what will work is suggested."""
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from a3c.learner.events import Outcome
+from a3c.workers.envs.setup import EnvSetup
+
+
+def next_steps(setup: EnvSetup, run_dir: Path, outcome: Outcome, steps: int) -> list[str]:
+    config, a3c, path = setup.config, _program(), shlex.quote(str(run_dir))
+    lines = [f"{a3c} plot {path} -o curve.png"]
+    if not _is_in_a_script(config.model):
+        lines.append(f"{a3c} export {path} -o policy.onnx")
+    # An id that a script passed may be one that only the script has registered.
+    is_scripts_id = setup.pickled_factory is not None and ":" not in config.env
+    if is_scripts_id or any(map(_is_in_a_script, (config.env, config.model, config.algo, *config.wrappers))):
+        return [*lines, "and in Python, on the result of a3c.train: .evaluate(), or a3c.load(result)"]
+    lines.insert(0, f"{a3c} eval {path}")
+    if outcome == "stopped":
+        lines.append(f"{a3c} resume {path}")
+    elif outcome == "steps":
+        lines.append(f"{a3c} resume {path} --steps {2 * steps}")
+    return lines
+
+
+def _is_in_a_script(reference: str | None) -> bool:
+    return (reference or "").startswith("__main__:")
+
+
+def _program() -> str:
+    """How to type the command here: the Make targets run it from a virtual environment that is not active."""
+    if shutil.which("a3c") or os.path.basename(sys.argv[0]) != "a3c":
+        return "a3c"
+    return shlex.quote(sys.argv[0])

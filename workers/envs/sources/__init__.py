@@ -1,0 +1,1 @@
+"""Simulators that are not Gymnasium envs, each behind one that is."""
