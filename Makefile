@@ -39,7 +39,7 @@ test-soak: .venv/.dev
 	$(BIN)/pytest -m soak tests/soak $(ARGS)
 
 test-system: .venv/.system
-	$(BIN)/pytest -m system tests/system $(ARGS)
+	$(BIN)/pytest -m system $(ARGS)
 
 test-gpu: .venv/.dev
 	$(BIN)/pytest -n 4 --dist worksteal -m gpu tests/gpu $(ARGS)
@@ -67,7 +67,7 @@ bench: .venv/.bench
 	@touch $@
 
 .venv/.dev: .venv/.core
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,atari,box2d,plot,video,export]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,atari,box2d,plot,video,export,fmi]'
 	@touch $@
 
 .venv/.bench: .venv/.core
@@ -75,5 +75,5 @@ bench: .venv/.bench
 	@touch $@
 
 .venv/.system: .venv/.dev
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[ray]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[ray]' stable-baselines3 sb3-contrib
 	@touch $@

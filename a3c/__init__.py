@@ -25,12 +25,13 @@ if TYPE_CHECKING:
     from a3c.policies.interface import Evaluation, Policy, soft_update
     from a3c.policies.network_policy import LinearGaussianPolicy, LinearSoftmaxPolicy, NetworkPolicy
     from a3c.workers.envs.setup import EnvContext
+    from a3c.workers.envs.sources.fmu import FmuEnv
     from a3c.workers.envs.sources.program import ProgramEnv
 
 __version__ = "0.2.0"
 __all__ = [
     "Adam", "Agent", "Algorithm", "Categorical", "Config", "EntropyCollapse", "EnvContext", "Evaluation",
-    "Gaussian", "LinearGaussianPolicy", "LinearSoftmaxPolicy", "NetworkPolicy", "PPOConfig",
+    "FmuEnv", "Gaussian", "LinearGaussianPolicy", "LinearSoftmaxPolicy", "NetworkPolicy", "PPOConfig",
     "PPOTrainer", "Policy", "ProgramEnv", "RMSProp", "Rollout", "Rule", "Run", "RunFailed", "TrainingStats",
     "UnsupportedOperation", "UsageError", "load", "replay", "resume", "returns", "setting", "soft_update",
     "train",
@@ -43,6 +44,7 @@ _HOMES = {
     "config.settings": ("Config",),
     "policies.distributions": ("Categorical", "Gaussian"),
     "workers.envs.setup": ("EnvContext",),
+    "workers.envs.sources.fmu": ("FmuEnv",),
     "workers.envs.sources.program": ("ProgramEnv",),
     "errors": ("RunFailed", "UnsupportedOperation", "UsageError"),
     "launch.api": ("Run", "load", "resume", "train"),
