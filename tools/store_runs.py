@@ -21,6 +21,7 @@ RUNS = {
     "recurrent": "--env CartPole-v1 --recurrent lstm --recurrent-size 8 --steps 40k --lr 1e-2 --epochs 4",
     "dict-mask": "--env support.stored:Valves --steps 8k --lr 3e-3 --objective adaptive-kl",
     "cnn-fast": "--env support.stored:Lamp --network cnn-fast --algo impala --steps 3k --lr 5e-4",
+    "any-image": "--env support.stored:Tiles --steps 3k",
     "own-algorithm": "--env CartPole-v1 --algo support.stored:DECLARED --steps 16k --sharpness 2",
     "sac": f"--env support.stored:Dial --algo sac --critic-hidden 16 {REPLAY}",
     "td3": f"--env support.stored:Dial --algo td3 --critic-hidden 16 {REPLAY}",

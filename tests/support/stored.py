@@ -61,6 +61,18 @@ class Lamp(gym.Env):
         return image
 
 
+class Tiles(Lamp):
+    """The same task in small codes."""
+
+    observation_space = spaces.Box(0, 255, (8, 8, 1), np.uint8)
+
+    def observe(self):
+        self.side = int(self.np_random.integers(2))
+        image = self.np_random.integers(2, size=(8, 8, 1), dtype=np.uint8)
+        image[:, 4 * self.side : 4 * self.side + 4] += 2
+        return image
+
+
 class Dial(gym.Env):
     """Pays for turning a dial, whose range is off centre, to the level that it shows."""
 
