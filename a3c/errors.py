@@ -15,6 +15,10 @@ class RunFailed(RuntimeError):
     """Training or evaluation could not go on. The command line exits with status 1."""
 
 
+class ProgramEnded(RuntimeError):
+    """A simulator's program exited, or was killed, before it answered. No traceback explains that."""
+
+
 class UnsupportedOperation(NotImplementedError):
     """A policy was asked for a gradient that it cannot give."""
 

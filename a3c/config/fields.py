@@ -39,11 +39,15 @@ class Setting:
     basic: bool = False  # listed by --help, not only by --help-all
     fixed: bool = False  # a resumed run cannot change it, because its checkpoints depend on it
 
+    def is_turned_off_by(self, typed: object) -> bool:
+        if not (self.optional or self.default is None):
+            return False
+        word = str(typed).strip().lower()
+        return typed is None or (word in ("none", "off") and word not in self.choices)
+
     def read(self, typed: object) -> Any:
         """The parsed value, or a `ValueError` that says what is wrong with it."""
-        if typed is None and (self.optional or self.default is None):
-            return None
-        if self.optional and not self.choices and str(typed).strip().lower() in ("none", "off"):
+        if self.is_turned_off_by(typed):
             return None
         value = self.parse(typed)
         if self.choices:

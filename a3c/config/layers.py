@@ -116,6 +116,9 @@ def _flatten(layer: Layer) -> dict[str, Any]:
     """A layer may be the fields of a whole `Config`, two of which follow from its algorithm."""
     settings = by_field_name(layer)
     settings.pop("head", None)
+    for name, declared in settings_of(CommonSettings).items():
+        if name in settings and declared.is_turned_off_by(settings[name]):
+            settings[name] = None
     if isinstance(settings.get("extra_settings"), Mapping):
         for name, value in settings.pop("extra_settings").items():
             given_beside_it = name in settings and name not in settings_of(Config)

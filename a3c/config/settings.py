@@ -148,11 +148,13 @@ def refuse_unknown(names: Collection[str], known: Collection[str]) -> None:
 
 def _plain(settings: Mapping[str, Any]) -> dict[str, Any]:
     """TOML has no null, and would not keep the Python types in a table of env arguments."""
-    plain = {name: value for name, value in settings.items() if value is not None}
-    for name, declared in settings_of(Config).items():
-        if settings[name] is None and declared.default is not None:  # left out, it would be on again
-            plain[name] = "none"
+    off_by_default = {name for name, declared in settings_of(Config).items() if declared.default is None}
+    plain = {
+        name: value for name, value in settings.items() if value is not None or name not in off_by_default
+    }
     for name, value in plain.items():
-        if isinstance(value, dict):
+        if value is None:  # left out, it could be on again
+            plain[name] = "none"
+        elif isinstance(value, dict):
             plain[name] = [f"{key}={item!r}" for key, item in value.items()]
     return plain

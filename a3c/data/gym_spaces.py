@@ -1,14 +1,13 @@
 """Reads Gymnasium's spaces into `Spaces`."""
 
+import dataclasses
 from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 
-from a3c.data.spaces import MASK, WIDEST_RANGE, Leaf, Path, Spaces, image_shape
+from a3c.data.spaces import MASK, MASK_KEYS, Leaf, Path, Spaces, image_shape
 from a3c.errors import UsageError
-
-MASK_KEYS = (MASK, "action_masks")
 
 
 def read_spaces(
@@ -17,7 +16,10 @@ def read_spaces(
     """`info_keys` are those of a reset's info, and `rules` is the setting `input_rules`."""
     parts = [(path, space) for path, space in _walk(observation_space) if not (path and _is_text(space))]
     leaves = [_observation_leaf(path, _supported(path, space)) for path, space in parts]
-    declared = [_action_leaf(path, _supported(path, space)) for path, space in _walk(action_space)]
+    acted = _walk(action_space, may_be_empty=rules == 1)
+    declared = [_action_leaf(path, _supported(path, space)) for path, space in acted]
+    if rules > 1:
+        declared = [dataclasses.replace(leaf, wide=_means_its_wide_bounds(leaf)) for leaf in declared]
     # Equal Dict spaces can list their keys in different orders, and a network must not depend on that.
     leaves.sort(key=lambda leaf: leaf.path)
     actions = tuple(sorted(declared, key=lambda leaf: (leaf.kind != "discrete", leaf.path)))
@@ -42,24 +44,26 @@ def notes_on(observation_space: Any, spaces: Spaces) -> list[str]:
         is_finite = np.maximum(np.abs(leaf.low), np.abs(leaf.high)) < 1e30
         if leaf.kind != "discrete" and (is_finite & ~leaf.bounded).any():
             notes.append(
-                f"the action {leaf} is at least {WIDEST_RANGE:g} wide, so it counts as unbounded and stays "
-                "near 0; to use all of it, wrap the env in Gymnasium's RescaleAction"
+                f"the action {leaf} has bounds that seem to stand for infinity, so it stays near 0; "
+                "to use all of it, wrap the env in Gymnasium's RescaleAction"
             )
     return notes
 
 
-def _walk(space: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def _walk(space: Any, path: Path = (), *, may_be_empty: bool = True) -> Iterator[tuple[Path, Any]]:
     """The parts that are not nested, in the space's own order."""
     from gymnasium import spaces  # not at the top: a launcher or a deployed policy never needs Gymnasium
 
+    if isinstance(space, spaces.Dict | spaces.Tuple) and not (len(space) or may_be_empty):
+        raise UsageError(f"the action space has an empty {type(space).__name__}; leave it out")
     if isinstance(space, spaces.Dict):
         if not all(isinstance(key, str) for key in space):
             raise UsageError(f"the keys of a Dict space must be strings, not {list(space)}")
         for key, part in space.items():
-            yield from _walk(part, (*path, key))
+            yield from _walk(part, (*path, key), may_be_empty=may_be_empty)
     elif isinstance(space, spaces.Tuple):
         for index, part in enumerate(space):
-            yield from _walk(part, (*path, index))
+            yield from _walk(part, (*path, index), may_be_empty=may_be_empty)
     else:
         yield path, space
 
@@ -74,6 +78,15 @@ def _supported(path: Path, space: Any) -> Any:
             "Gymnasium's Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them"
         )
     return space
+
+
+def _means_its_wide_bounds(leaf: Leaf) -> bool:
+    """3e6 watts is meant. For infinity, people write 1e9, 9999999, or a type's largest value."""
+    sizes = np.maximum(np.abs(leaf.low), np.abs(leaf.high))[~leaf.bounded]
+    sizes = sizes[np.isfinite(sizes)]
+    exponents = np.log10(sizes)
+    stands_in = (np.abs(exponents - exponents.round()) < 1e-6) | (sizes >= np.iinfo(np.int32).max)
+    return bool(sizes.size and not stands_in.any())
 
 
 def _is_text(space: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from a3c.arrays import Array
-from a3c.data.spaces import MASK, Leaf, Spaces
+from a3c.data.spaces import MASK, MASK_KEYS, Leaf, Spaces
 from a3c.errors import UsageError
 
 NOTHING_LEGAL = f"an {MASK} allows no choice of an action, so the policy takes an illegal one"
@@ -66,8 +66,9 @@ def leaves_nothing_legal(spaces: Spaces, flags: Array) -> bool:
 
 def mask_is_late(spaces: Spaces, step_info: Mapping[str, Any]) -> str | None:
     """The warning, if a step gives a mask of which the first reset showed nothing."""
-    if spaces.mask == "none" and MASK in step_info:
-        return f"step() gives an {MASK} but reset() does not, so it is ignored"
+    for key in MASK_KEYS:
+        if key in step_info and spaces.mask == "none":
+            return f"step() gives an {key} but reset() does not, so it is ignored"
     return None
 
 
@@ -76,7 +77,12 @@ def _flatten(mask: Any) -> Array:
         mask = [mask[key] for key in sorted(mask)]
     if isinstance(mask, tuple | list):
         return np.concatenate([np.zeros(0, bool), *(_flatten(part) for part in mask if part is not None)])
-    return np.ravel(mask)
+    values = np.ravel(mask)
+    if values.dtype.kind in "if" and not (values >= 0).all():  # as in a mask that is added to the logits
+        raise UsageError(
+            f"{MASK} holds {values.min():g}; give 1 for a legal choice, and 0 for an illegal one"
+        )
+    return values
 
 
 def _is_multi_binary(leaf: Leaf) -> bool:

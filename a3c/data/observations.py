@@ -22,13 +22,13 @@ class ObservationBuffer:
         self._leaves = [(leaf, self.arrays[leaf.name]) for leaf in spaces.observations]
         self._checked = [(leaf, array) for leaf, array in self._leaves if _can_be_unusable(leaf, array)]
         first, self._first = self._leaves[0]
-        self._shape = first.shape
-        is_plain = not first.path and spaces.mask == "none"
-        self._plain_dtype: object = self._first.dtype if is_plain else NotImplemented
+        self._shape, self._dtype = first.shape, self._first.dtype
+        self._is_one_array = not first.path and spaces.mask == "none"
 
     def write(self, index: int, observation: Any, info: Mapping[str, Any]) -> None:
         """Refuses what NumPy would silently broadcast or cut."""
-        if getattr(observation, "dtype", None) is self._plain_dtype and observation.shape == self._shape:
+        has_its_dtype = getattr(observation, "dtype", None) is self._dtype
+        if self._is_one_array and has_its_dtype and observation.shape == self._shape:
             self._first[index] = observation
             return
         for leaf, array in self._leaves:

@@ -11,8 +11,9 @@ from a3c.arrays import Array
 from a3c.errors import UsageError
 
 MASK = "action_mask"
+MASK_KEYS = (MASK, "action_masks")  # under which an env may give it
 MIN_IMAGE_SIDE = 8
-WIDEST_RANGE = 1e6  # wider bounds, such as the largest float, only stand in for infinity
+WIDEST_RANGE = 1e6  # wider bounds, such as the largest float, often only stand in for infinity
 DTYPES = frozenset(np.dtype(code).name for code in "?bBhHiIqQefd")
 MAX_INPUTS = 2**24
 MAX_ACTION_OUTPUTS = 2**16
@@ -29,6 +30,7 @@ class Leaf:
     dtype: str
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
+    wide: bool = False  # its bounds are meant, although they are WIDEST_RANGE or more apart
 
     def __post_init__(self) -> None:
         if min(self.shape, default=1) < 1 or self.size > MAX_INPUTS or self.dtype not in DTYPES:
@@ -64,7 +66,8 @@ class Leaf:
     @property
     def bounded(self) -> Array:
         """Which elements of a continuous action have a range that -1..1 is mapped onto."""
-        return np.asarray(np.array(self.high) / 2 - np.array(self.low) / 2 < WIDEST_RANGE / 2)
+        widest = np.inf if self.wide else WIDEST_RANGE
+        return np.asarray(np.array(self.high) / 2 - np.array(self.low) / 2 < widest / 2)
 
     def pick(self, nested: Any) -> Any:
         for key in self.path:
@@ -151,7 +154,8 @@ class Spaces:
 
     def difference(self, expected: "Spaces") -> str | None:
         """Why a policy made for `expected` cannot act here, if it cannot."""
-        for part in ("observations", "actions", "mask", "version", "mask_key", "mask_order"):
+        of_mask = () if self.mask == "none" else ("mask_key", "mask_order")
+        for part in ("observations", "actions", "mask", "version", *of_mask):
             found, wanted = getattr(self, part), getattr(expected, part)
             if found != wanted:
                 return f"the env's {part}: {_describe(found)} where the run has {_describe(wanted)}"

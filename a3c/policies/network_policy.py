@@ -35,8 +35,10 @@ class NetworkPolicy(Policy, ActingPolicy):
     @staticmethod
     def for_spaces(observation_space: Any, action_space: Any, **settings: Any) -> "NetworkPolicy":
         """From Gymnasium spaces and the network settings of a run, such as `hidden` or `model`."""
-        config = Config.from_dict({"normalize_observations": False, "device": "cpu"} | settings)
-        return NetworkPolicy(config, read_spaces(observation_space, action_space), config.device)
+        defaults = {"normalize_observations": False, "input_rules": 1, "device": "cpu"}
+        config = Config.from_dict(defaults | settings)
+        spaces = read_spaces(observation_space, action_space, rules=config.input_rules)
+        return NetworkPolicy(config, spaces, config.device)
 
     @property
     def layout(self) -> Layout:

@@ -16,6 +16,7 @@ HALVED_FROM = 64  # pixels a side
 PIXEL_NOISE = 1 / 32  # of the range; added to a pixel's deviation, which is 0 wherever nothing has moved yet
 SPREAD_NOISE = 1 / 8  # the same, of the spread that the image has shown
 MIN_DEVIATION = 1e-4
+SUMMING_ERROR = 1e-13  # of the mean; a deviation below that comes from rounding in the statistics
 TINY = 1e-30  # a smaller deviation would overflow float32 when it is inverted
 
 
@@ -134,8 +135,10 @@ class StandardizeInAnyUnits(Standardize):
         if self._is_image:
             spread = math.sqrt(mean.var() + variance.mean())
             return SPREAD_NOISE * spread if spread > TINY else self.source.high[0]
-        rounding = np.finfo(self._dtype).eps * np.abs(mean)
-        return np.where(variance + rounding**2 > TINY**2, rounding, MIN_DEVIATION)
+        size = np.abs(mean)
+        is_constant = variance <= (SUMMING_ERROR * size) ** 2 + TINY**2
+        for_constants = MIN_DEVIATION * np.where(size > TINY, size, 1)
+        return np.where(is_constant, for_constants, np.finfo(self._dtype).eps * size)
 
 
 def transforms_for(

@@ -42,6 +42,8 @@ class Parser(argparse.ArgumentParser):
         self._algo: str | None = None
 
     def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments"):
+            message += " (put quotes around a value that has spaces)"
         raise UsageError(f"{message}; see {self.prog} --help")
 
     def add_settings(self, names: Collection[str]) -> None:

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 PIPE_NAME = "output"
 MAX_FILE_BYTES = 5 * 10**6
 MAX_SHOWN_BYTES = 20_000  # less than a pipe holds, so showing them cannot block
+MAX_SHOWN_LINES = 40
 LAST_BYTES = 2000
 Sink = Callable[[bytes], None]
 
@@ -42,13 +43,16 @@ class CappedTerminal:
     """For a command with no run directory: shows the beginning, on standard error."""
 
     def __init__(self) -> None:
-        self._room = MAX_SHOWN_BYTES
+        self._shown, self._is_full = b"", False
 
     def __call__(self, data: bytes) -> None:
-        if self._room < 0:
+        if self._is_full:
             return
-        text, self._room = data[: self._room].decode(errors="replace"), self._room - len(data)
-        if self._room < 0:
+        whole = self._shown + data
+        kept = b"".join(whole[:MAX_SHOWN_BYTES].splitlines(keepends=True)[:MAX_SHOWN_LINES])
+        text = kept[len(self._shown) :].decode(errors="replace")
+        self._shown, self._is_full = kept, kept != whole
+        if self._is_full:
             text += "\n(the rest of the env's output is not shown)\n"
         with contextlib.suppress(OSError):
             print(escape_control_codes(text), end="", file=sys.stderr, flush=True)

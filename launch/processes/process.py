@@ -16,7 +16,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 from a3c import references
-from a3c.errors import RunFailed, UsageError
+from a3c.errors import ProgramEnded, RunFailed, UsageError
 from a3c.launch.processes.fork_server import LOCK, STOP_SIGNALS, clean_start, stop_signals_held
 from a3c.workers import linux
 
@@ -213,6 +213,8 @@ def _bootstrap(
         failure = LogEntry(logging.ERROR, str(error), kind=UsageError)
     except RunFailed as error:
         failure = LogEntry(logging.ERROR, str(error), kind=RunFailed)
+    except ProgramEnded as error:
+        failure = LogEntry(logging.ERROR, f"failed: {error}", kind=Exception)
     except Exception as error:
         failure = LogEntry(logging.ERROR, f"raised {error!r}", traceback.format_exc(), Exception)
     for stream in (sys.stdout, sys.stderr):

@@ -159,8 +159,10 @@ def _describe(alone: InspectionReport, pair: list[InspectionReport]) -> list[str
     ]
     if len(pair) == 2:
         lines.append(f"two at once:  {_times(pair[0].step_seconds + pair[1].step_seconds)}")
-    advice = "" if alone.episodes else "; if none ever does, set --max-episode-steps"
-    return [*lines, f"episodes:     {alone.episodes} ended in {len(alone.step_seconds)} random steps{advice}"]
+    episodes = f"episodes:     {alone.episodes} ended in {len(alone.step_seconds)} random steps"
+    if not alone.episodes:
+        return [*lines, f"{episodes}; if none ever does, set --max-episode-steps"]
+    return [*lines, f"{episodes}, with a mean return of {sum(alone.returns) / alone.episodes:.4g}"]
 
 
 def _counted(count: int, one: str, many: str) -> str:

@@ -130,6 +130,10 @@ class Monitor:
         config, directory = self._config, self._directory
         if started.steps is not None:
             log.info("Resuming from step %s", f"{started.steps:,}")
+            if config.steps and started.steps >= config.steps:
+                log.info(
+                    "--steps is a total, and %s are already done; raise it to go on", f"{config.steps:,}"
+                )
         elif directory.holds_a_run:
             log.warning("%s has no checkpoint yet, so training starts from step 0", directory.path)
         self._recorder.rewind(started.steps or 0)

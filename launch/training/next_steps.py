@@ -1,5 +1,6 @@
 """What a user can do with a run that has ended. Only what will work is suggested."""
 
+import inspect
 import os
 import shlex
 import shutil
@@ -15,8 +16,7 @@ def next_steps(setup: EnvSetup, run_dir: Path, outcome: Outcome, steps: int) -> 
     lines = [f"{a3c} plot {path} -o curve.png"]
     if not _is_in_a_script(config.model):
         lines.append(f"{a3c} export {path} -o policy.onnx")
-    # An id that a script passed may be one that only the script has registered.
-    is_scripts_id = setup.pickled_factory is not None and ":" not in config.env
+    is_scripts_id = setup.pickled_factory is not None and not _is_known_to_commands(config.env)
     if is_scripts_id or any(map(_is_in_a_script, (config.env, config.model, config.algo, *config.wrappers))):
         return [*lines, "and in Python, on the result of a3c.train: .evaluate(), or a3c.load(result)"]
     lines.insert(0, f"{a3c} eval {path}")
@@ -25,6 +25,13 @@ def next_steps(setup: EnvSetup, run_dir: Path, outcome: Outcome, steps: int) -> 
     elif outcome == "steps":
         lines.append(f"{a3c} resume {path} --steps {2 * steps}")
     return lines
+
+
+def _is_known_to_commands(env: str) -> bool:
+    """An id that a script passed may be one that only the script has registered."""
+    import gymnasium.envs  # not at the top, since a command's launcher needs no Gymnasium
+
+    return ":" in env or env.startswith("ALE/") or f'id="{env}"' in inspect.getsource(gymnasium.envs)
 
 
 def _is_in_a_script(reference: str | None) -> bool:

@@ -121,6 +121,7 @@ def test_a_unit_that_cannot_run_here_is_refused(files, said):
         tank("other.fmu")
 
 
+@pytest.mark.long
 def test_the_manuals_example_trains(unit):
     page = (Path(__file__).parents[2] / "docs/programs.md").read_text()
     Path("plant.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])

@@ -10,8 +10,10 @@ import pytest
 from gymnasium import spaces
 
 import a3c
-from a3c.config import parsers
-from a3c.data.gym_spaces import read_spaces
+from a3c.config import layers, parsers
+from a3c.config.settings import plain_settings
+from a3c.data.actions import ActionDecoder
+from a3c.data.gym_spaces import notes_on, read_spaces
 from a3c.data.masks import MaskReader
 from a3c.launch.cli import main
 from a3c.launch.processes.env_output import MAX_FILE_BYTES
@@ -49,10 +51,50 @@ def test_it_reaches_its_best_return_on_default_settings(env, arguments):
     assert finished.evaluate()["return_mean"] == 8 and finished.metrics["failed_episodes"] == 0
 
 
-@pytest.mark.parametrize("env", ["wrapped_method", "vector_method"])
+@pytest.mark.parametrize("env", ["wrapped_method", "vector_method", "Holder"])
 def test_a_mask_method_is_found_however_deep_it_is(env):
     finished = a3c.train(f"{ENVS}:{env}", steps=500, serial=True, envs_per_worker=2)
     assert a3c.load(finished).policy.spaces.mask == "info"
+
+
+@pytest.mark.parametrize(
+    ("env", "wrapper", "score"),
+    [
+        ("WithLevel-v0", f"{ENVS}:at_level(3)", 24),
+        ("Clipped-v0", f"{ENVS}:at_level(3)", 16),
+        ("OldWithLevel", f"{ENVS}:at_level(3)", 24),
+        ("FourValues", "gymnasium.wrappers:ClipReward(1, 1)", 8),
+        ("Stricter", None, 8),
+        ("LooseVector", None, 8),
+    ],
+)
+def test_the_env_and_its_wrappers_act_as_their_author_meant(env, wrapper, score):
+    assert a3c.train(f"{ENVS}:{env}", wrapper=wrapper, steps=100, serial=True).metrics["return_mean"] == score
+
+
+def test_every_env_is_built_in_the_folder_that_its_module_went_to():
+    Path("data").mkdir()
+    Path("data/mesh").touch()
+    Path("moves.py").write_text(
+        "import os\nfrom support.habits import Lamps\nos.chdir('data')\n"
+        "def make():\n    os.stat('mesh')\n    return Lamps()"
+    )
+    assert a3c.train("moves:make", steps=100, workers=1, envs_per_worker=2).outcome == "steps"
+
+
+def test_a_mask_that_reset_lacks_is_named_by_check_and_train(capsys):
+    said = "step() gives an action_masks but reset() does not"
+    assert main(["check", "--env", f"{ENVS}:LateMask"]) == 1 and said in capsys.readouterr().out
+    a3c.train(habits.LateMask, steps=100, serial=True)
+    assert said in capsys.readouterr().err
+
+
+def test_a_constant_observation_stays_at_0_even_if_it_comes_rounded():
+    finished = a3c.train(
+        habits.Units, env_args={"unit": 0, "offset": 9.81, "dtype": "float64"}, steps=2000, serial=True
+    )
+    [standardize] = a3c.load(finished).policy.normalizer.transforms["observation"]
+    assert abs(standardize(np.float32([[9.81, 0]]))[0, 0]) < 1e-3
 
 
 @pytest.mark.long
@@ -79,6 +121,25 @@ def test_a_flat_mask_is_in_the_spaces_own_order_for_the_agent_and_the_export_too
 def test_gymnasiums_own_masks_are_taken(space, mask, flags):
     read = MaskReader(read_spaces(tasks.box(1), space, ["action_mask"])).read(mask)
     assert "".join(map(str, read.astype(int))) == flags
+
+
+@pytest.mark.parametrize(
+    ("bounds", "is_meant"),
+    [
+        ((0, 3e6), True),
+        ((-5e8, 5e8), True),
+        ((-1e6, 1e6), False),
+        ((0, 9999999), False),
+        ((0, 2**31), False),
+        ((-3e20, 3e20), False),
+    ],
+)
+def test_a_wide_action_range_is_used_unless_it_stands_for_infinity(bounds, is_meant):
+    acted = spaces.Box(*bounds, (1,), np.float64)
+    found = read_spaces(tasks.box(1), acted)
+    assert (ActionDecoder(found).each(np.ones((1, 1)))[0] == bounds[1]) == is_meant
+    assert len(notes_on(tasks.box(1), found)) == (not is_meant)
+    assert not read_spaces(tasks.box(1), acted, rules=1).bounded.any()
 
 
 def test_a_missing_mask_and_one_with_nothing_legal_get_a_warning_once(capsys):
@@ -109,12 +170,15 @@ def test_a_run_under_the_first_input_rules_reads_its_env_as_it_did():
         ("Shrinks", "observation has shape (1,), but its space says (2,)"),
         ("Fractions", "observation holds 0.5, which int32 cannot; give its space another dtype"),
         ("TwoRewards", "step() gave the reward array([1., 1.]); it must be one number"),
+        ("AddedToLogits", "action_mask holds -inf; give 1 for a legal choice"),
+        ("LooseVector --env-arg rewards=2", "step() gave rewards of shape (2, 2)"),
+        ("LooseVector --env-arg mode=Disabled", "a vector env must reset its copies itself"),
     ],
 )
-@pytest.mark.parametrize("envs", [1, 2])
+@pytest.mark.parametrize("envs", [1, long(2)])
 def test_what_would_be_silently_wrong_is_refused_alike(env, cause, envs, capsys):
-    assert main(["check", "--env", f"{ENVS}:{env}"]) == 1 and cause in capsys.readouterr().out
-    assert main(["train", "--env", f"{ENVS}:{env}", "--workers", "1", "--envs-per-worker", str(envs)]) == 2
+    assert main(f"check --env {ENVS}:{env}".split()) == 1 and cause in capsys.readouterr().out
+    assert main(f"train --env {ENVS}:{env} --steps 5k --workers 1 --envs-per-worker {envs}".split()) == 2
     assert cause in capsys.readouterr().err
 
 
@@ -122,6 +186,7 @@ def test_what_would_be_silently_wrong_is_refused_alike(env, cause, envs, capsys)
     ("env", "note"),
     [
         ("Loose", "comes as float64, and is converted to float32"),
+        ("WithLevel-v0", "125 ended in 1000 random steps, with a mean return of 0\n"),
         ("WithMission", "mission is text, so it is left"),
     ],
 )
@@ -174,7 +239,7 @@ def test_what_an_env_prints_goes_to_a_capped_log_and_a_full_pipe_stops_nothing()
         assert process.wait(180) == 0 and b"residual" not in process.stdout.read()
     logs = [path.read_text() for path in Path("run").glob("env-output.txt*")]
     assert len(logs) == 2 and all(len(log) <= MAX_FILE_BYTES for log in logs) and "from C" in "".join(logs)
-    assert len(run("eval", "run", "--json").stderr) < 30_000
+    assert len(run("eval", "run", "--json").stderr.splitlines()) <= 42
 
 
 @pytest.mark.parametrize(
@@ -216,6 +281,21 @@ def test_an_optional_setting_can_be_turned_off_and_stays_off():
     first = a3c.train("CartPole-v1", target_kl="none", max_episode_steps=5, steps=128, **settings)
     resumed = a3c.resume(first, steps=1000, max_episode_steps="off")
     assert resumed.metrics["gradient_steps"] == 10 and resumed.metrics["length_mean"] > 5
+
+
+def test_turning_off_the_time_limit_or_the_program_leaves_the_other_settings():
+    plain = {"env": "CartPole-v1", "seed": 0}
+    assert layers.resolve(plain, {"time_limit": "off", "program": "none"}) == layers.resolve(plain)
+
+
+def test_an_own_algorithms_optional_setting_stays_off():
+    config = layers.resolve({"env": "CartPole-v1", "algo": f"{ENVS}:CAPPED", "cap": "none"})
+    assert layers.revise(plain_settings(config)).extra_settings == {"cap": None}
+
+
+def test_a_script_that_names_gymnasiums_own_id_is_told_the_commands(capsys):
+    a3c.train("CartPole-v1", steps=10, serial=True, run_dir="run")
+    assert "a3c eval run" in capsys.readouterr().out
 
 
 def test_an_unknown_id_gets_the_form_that_names_its_package(capsys):

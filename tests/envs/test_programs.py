@@ -8,10 +8,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 import a3c
 from a3c.launch.cli import main
+from a3c.workers import linux
 from support import program
 from support.commands import address, checkpoints, metrics, run, wait_until
 
@@ -25,7 +27,7 @@ def command(*words):
 @pytest.mark.parametrize(
     "build",
     [
-        "cc -O2 -o tank {}/tank.c -lm",
+        pytest.param("cc -O2 -o tank {}/tank.c -lm", marks=pytest.mark.long),
         pytest.param("gfortran -O2 -o tank {}/tank.f90", marks=pytest.mark.system),
     ],
 )
@@ -35,7 +37,6 @@ def test_an_example_program_reaches_the_score_of_its_python_twin(build, monkeypa
     settings = {"steps": "20k", "workers": 2, "seed": 0}
     runs = a3c.train(program="./tank", **settings), a3c.train("tank:Tank", **settings)
     own, twin = (finished.evaluate(200)["return_mean"] for finished in runs)
-    print(own, twin)
     assert own == pytest.approx(twin, abs=0.25) and twin > -0.8
 
 
@@ -61,7 +62,8 @@ def test_an_example_program_reaches_the_score_of_its_python_twin(build, monkeypa
 def test_check_and_train_name_a_mistake_alike(mistake, said, capsys):
     for words in (["check"], ["train", "--workers", "1"]):
         assert main([*words, "--program", command(mistake)]) in (1, 2)
-        assert said in "".join(capsys.readouterr())
+        shown = "".join(capsys.readouterr())
+        assert said in shown and "Traceback" not in shown
 
 
 @pytest.mark.parametrize("habit", ["loose", "slow"])
@@ -89,6 +91,15 @@ def test_it_learns_through_a_crash_every_200_steps_and_leaves_no_process(start):
     trained.leaves_nothing()
 
 
+def test_closing_it_ends_the_children_that_it_left():
+    before = set(psutil.Process().children(recursive=True))
+    with a3c.ProgramEnv(command("crashes")):
+        started = {process.pid for process in set(psutil.Process().children(recursive=True)) - before}
+    assert len(started) == 2
+    wait_until(lambda: not linux.running(started))
+
+
+@pytest.mark.long
 def test_a_hang_is_ended_as_for_any_env(start):
     trained = start(
         "train", "--program", command("hangs"), "--steps", 600, "--workers", 1, "--env-timeout", 2

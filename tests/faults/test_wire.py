@@ -87,8 +87,10 @@ def rollout(steps):
 
 # fmt: off
 SPACES = {
-    "observations": [{"path": [], "kind": "vector", "shape": [4], "dtype": "float32", "low": [], "high": []}],
-    "actions": [{"path": [], "kind": "discrete", "shape": [], "dtype": "int64", "low": [0.0], "high": [1.0]}],
+    "observations": [{"path": [], "kind": "vector", "shape": [4], "dtype": "float32", "low": [], "high": [],
+                      "wide": False}],
+    "actions": [{"path": [], "kind": "discrete", "shape": [], "dtype": "int64", "low": [0.0], "high": [1.0],
+                 "wide": False}],
     "mask": "none", "version": "", "mask_key": "action_mask", "mask_order": [],
 }
 SHAPES = {"policy_head.bias": (2,), "policy_head.weight": (2, 4), "value_head.bias": (1,),

@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 import pytest
+from gymnasium import spaces
 
 import a3c
 from support import interface
@@ -89,3 +90,8 @@ def test_a_released_rule_sees_any_setting_and_keeps_its_state_across_a_resume():
     second = a3c.resume(first, steps=96, damping=0.5)
     assert [second.metrics[name] for name in ("epochs", "damping", "calls")] == [3, 0.5, 3]
     assert "warning" not in (first.directory / "log.txt").read_text()
+
+
+def test_a_policy_for_image_spaces_keeps_its_released_size():
+    policy = a3c.NetworkPolicy.for_spaces(spaces.Box(0, 255, (3, 40, 40), "uint8"), spaces.Discrete(2))
+    assert policy.layout.size == 110_755

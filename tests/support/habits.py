@@ -6,11 +6,13 @@ import os
 import signal
 import sys
 import time
+from dataclasses import dataclass
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+import a3c
 from support.tasks import box
 
 
@@ -54,6 +56,13 @@ class WithMethod(Lamps):
 
 def wrapped_method():
     return gym.wrappers.RecordEpisodeStatistics(gym.wrappers.TimeLimit(WithMethod(), 6))
+
+
+class Holder:
+    def __init__(self):
+        self.env = wrapped_method()
+        self.observation_space, self.action_space = self.env.observation_space, self.env.action_space
+        self.reset, self.step = self.env.reset, self.env.step
 
 
 def vector_method(num_envs):
@@ -224,3 +233,85 @@ class Scale(gym.RewardWrapper):
 
     def reward(self, reward):
         return self.factor * reward
+
+
+class WithLevel(Lamps):
+    """Pays its level, which is set from outside. Its `env` is a map, and `reset` has no defaults."""
+
+    level, env = 0, np.zeros((2, 2))
+
+    def reset(self, seed, options):
+        return super().reset(seed=seed)
+
+    def action_mask(self, player):
+        raise AssertionError("this helper is not for a3c")
+
+    def pay(self, action):
+        return float(self.level)
+
+
+class OldWithLevel(NoLibrary):
+    level = 0
+
+    def step(self, action):
+        seen, _, done, info = super().step(action)
+        return seen, self.level, done, info
+
+
+gym.register("WithLevel-v0", WithLevel)
+gym.register(
+    "Clipped-v0", WithLevel, additional_wrappers=(gym.wrappers.ClipReward.wrapper_spec(max_reward=2),)
+)
+
+
+def at_level(env, level):
+    env.set_wrapper_attr("level", level)
+    return env
+
+
+class AllLegalInInfo(Lamps):
+    def reset(self, **options):
+        return super().reset(**options)[0], {"action_mask": [1, 1]}
+
+    def step(self, action):
+        return *super().step(action)[:4], {"action_mask": [1, 1]}
+
+    def pay(self, action):
+        return float(action)
+
+
+class Stricter(gym.Wrapper):
+    def __init__(self):
+        super().__init__(AllLegalInInfo())
+
+    @property
+    def action_masks(self):
+        return [False, True]
+
+
+class AddedToLogits(Lamps):
+    def action_masks(self):
+        return np.array([0, -np.inf])
+
+
+class LateMask(Lamps):
+    def step(self, action):
+        return *super().step(action)[:4], {"action_masks": [1, 1]} if self.left else {}
+
+
+class LooseVector(gym.vector.VectorWrapper):
+    def __init__(self, rewards=1, mode="NextStep"):
+        super().__init__(gym.vector.SyncVectorEnv([AllLegalInInfo] * 2, autoreset_mode=mode))
+        self.rewards = rewards
+
+    def step(self, actions):
+        seen, _, terminated, truncated, _ = self.env.step(actions)
+        return seen, np.ones((2, self.rewards)), terminated, truncated, None
+
+
+@dataclass
+class Cap:
+    cap: float | None = 5.0
+
+
+CAPPED = a3c.Algorithm(rule="support.stored:Reinforce", settings=Cap)

@@ -46,6 +46,8 @@ def make_env(source: EnvSpec | Callable[..., Any], config: Config, optional: Opt
     else:
         env = _limited(as_gymnasium(source(**_arguments(source, config, optional)), config.simulator), config)
     for wrapper in config.wrappers:
+        if wrapper.startswith("gymnasium.") and isinstance(env, gym.Env):
+            env = TodaysApi(env)  # only a step would show that it gives four values
         env = as_gymnasium(references.call(wrapper, env), wrapper)
     return env
 

@@ -12,11 +12,13 @@ from a3c.data.actions import ActionDecoder
 from a3c.data.masks import NOTHING_LEGAL, leaves_nothing_legal, mask_is_late
 from a3c.data.observations import ObservationBuffer
 from a3c.data.spaces import MASK, Spaces
+from a3c.journal.step import MAX_REWARD
 from a3c.policies.acting import RandomPolicy
 from a3c.workers.envs.instance import EnvInstance
-from a3c.workers.envs.results import read_step
+from a3c.workers.envs.results import read_step, read_vector_step, resets_in_same_step
 from a3c.workers.vitals import Phase, Vitals
 
+ONE_STEP = "episodes last one step; if they should not, check the order of a step's values, and the reset"
 OVERWRITTEN = (
     "each final observation equals the next episode's first; if the env reuses its array, return a copy"
 )
@@ -32,6 +34,7 @@ class InspectionReport:
     step_seconds: list[float] = field(default_factory=list)
     reset_seconds: list[float] = field(default_factory=list)
     episodes: int = 0
+    returns: list[float] = field(default_factory=list)  # of those episodes
     cpu_share: float = 0.0  # of this process, while stepping; an external simulator leaves it near 0
 
 
@@ -66,7 +69,9 @@ class Inspection:
         self.findings = InspectionReport(instance.spaces(info), reset_seconds=[time.perf_counter() - began])
         self.findings.notes += instance.notes(self.findings.spaces)
         self._repeats = RepeatedObservations()
+        self._same_step = instance.vectorized and resets_in_same_step(self._env)
         self._count = self._env.num_envs if instance.vectorized else 1
+        self._returns = np.zeros(self._count)
         self._buffer = ObservationBuffer(self.findings.spaces, self._count)
         self._rng = np.random.default_rng(seed)
         self._observe(observation, info)
@@ -86,6 +91,8 @@ class Inspection:
                 findings.episodes += ended
                 self._reset()
         findings.cpu_share = (time.process_time() - cpu_began) / (time.perf_counter() - began)
+        if findings.episodes > 0.9 * self._count * len(findings.step_seconds) > 9:
+            findings.notes.append(ONE_STEP)
 
     def _reset(self) -> None:
         if not self._instance.vectorized:
@@ -97,15 +104,22 @@ class Inspection:
     def _check_step(self, result: Any) -> int:
         """Returns how many episodes it ended."""
         vectorized = self._instance.vectorized
-        observation, reward, terminated, truncated, info = result if vectorized else read_step(result)
-        self._expect(np.isfinite(reward).all(), "the reward is not finite", reward)
+        result = read_vector_step(result, self._count) if vectorized else read_step(result)
+        observation, reward, terminated, truncated, info = result
+        self._expect(
+            np.all(np.abs(reward) < MAX_REWARD), "the reward is not finite, or is far too large", reward
+        )
         if late := mask_is_late(self.findings.spaces, info):
             self._expect(False, late, info)
         if vectorized:
             self._check_final_observations(observation, np.logical_or(terminated, truncated), info)
         elif not terminated:
             self._observe(observation, info, is_acted_on=not truncated)
-        return int(np.count_nonzero(np.logical_or(terminated, truncated)))
+        self._returns += reward
+        ended = np.flatnonzero(np.logical_or(terminated, truncated))
+        self.findings.returns += self._returns[ended].tolist()
+        self._returns[ended] = 0
+        return len(ended)
 
     def _check_final_observations(self, observations: Any, ended: Array, info: dict[str, Any]) -> None:
         before = self._rows()
@@ -114,7 +128,7 @@ class Inspection:
         for i in range(self._count):
             if not ended[i]:
                 self._repeats.note_step(is_same=before[i] == after[i])
-            elif "final_obs" in info:
+            elif self._same_step:
                 final = ObservationBuffer(self.findings.spaces, 1)
                 final.write(0, info["final_obs"][i], {})
                 self._repeats.note_end(is_same=self._rows(final) == [after[i]])

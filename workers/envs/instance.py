@@ -28,6 +28,8 @@ from a3c.workers.envs.setup import EnvContext, EnvSetup
 
 log = logging.getLogger(__name__)
 PORTS = range(20_000, 32_768)  # below the range that outgoing connections draw from
+# Each env is built where the first was. Its module may change the folder on import, which happens only once.
+_FOLDERS_AFTER_IMPORT: dict[tuple[str, Path], Path] = {}
 
 
 class EnvInstance:
@@ -94,6 +96,7 @@ class EnvInstance:
         os.chdir(self._setup.folder)
         with _signal_handlers_kept():
             source = find_source(config, self._setup.pickled_factory)
+            os.chdir(_FOLDERS_AFTER_IMPORT.setdefault((config.env, self._setup.folder), Path.cwd()))
             seed_globals(rng)  # after a `np.random.seed(0)` in the module, all envs would play alike
             self._own = make_env(
                 source, config, OptionalArguments(count, self._context, self._setup.render_mode)

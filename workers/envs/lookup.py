@@ -3,6 +3,7 @@
 import difflib
 import functools
 import inspect
+import os
 import pkgutil
 import re
 import sys
@@ -30,6 +31,10 @@ def find_env(name: str) -> EnvSpec | Callable[..., Any]:
         return make
     if env_id in gym.registry:
         return gym.registry[env_id]
+    if not colon and os.path.isfile(name):
+        raise UsageError(
+            f"{name} is a file; give --env module:callable for Python, or else --program COMMAND"
+        )
     is_misspelt = bool(difflib.get_close_matches(env_id, gym.registry, cutoff=0.8))
     if colon and not is_misspelt and env_id.isidentifier():
         return references.resolve(name)  # to suggest one of the module's names

@@ -1,12 +1,14 @@
 """Envs that offer their action mask through a method, as sb3-contrib's MaskablePPO expects."""
 
+import inspect
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from a3c.data.spaces import MASK
-from a3c.workers.envs.results import StepResult, read_reset, read_step
+from a3c.workers.envs.results import StepResult, read_reset, read_step, read_vector_step
+from a3c.workers.envs.sources.older_apis import StandIn
 
 METHODS = ("action_masks", "action_mask")
 
@@ -21,14 +23,42 @@ def with_mask_in_info(env: Any) -> Any:
 
 def _owner_of(env: Any, name: str) -> Any:
     """The outermost that has it, since a wrapper that changes the actions must change the mask too."""
-    while env is not None:
-        if callable(getattr(env, name, None)):
-            return env
+    while isinstance(env, StandIn) or not _offers(env, name):
         if isinstance(env, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
             has_it = all(env.call("has_wrapper_attr", name)) and name == METHODS[0]
             return env if has_it else None
-        env = vars(env).get("env")
-    return None
+        if not _wraps_another(env):
+            return None
+        env = env.env
+    return env
+
+
+def _wraps_another(env: Any) -> bool:
+    """People also write wrappers with no base class, and name other things `env`."""
+    if isinstance(env, gym.Wrapper | VectorWrapper | StandIn):
+        return True
+    inner_actions = getattr(getattr(env, "env", None), "action_space", None)
+    return inner_actions is not None and inner_actions == env.action_space
+
+
+def _offers(env: Any, name: str) -> bool:
+    """A method that needs arguments is the env's own helper, and a plain attribute could be anything."""
+    if isinstance(getattr(type(env), name, None), property):
+        return True
+    try:
+        inspect.signature(getattr(env, name)).bind()
+    except (AttributeError, TypeError):
+        return False
+    except ValueError:  # a compiled method has no signature
+        pass
+    return True
+
+
+def _mask_of(owner: Any, name: str) -> Any:
+    if not hasattr(owner, name):
+        return owner.call(name)  # a vector env whose copies have it
+    found = getattr(owner, name)
+    return found() if callable(found) else found
 
 
 class MaskInInfo(gym.Wrapper[Any, Any, Any, Any]):
@@ -49,7 +79,10 @@ class MaskInInfo(gym.Wrapper[Any, Any, Any, Any]):
         return observation, reward, terminated, truncated, info
 
     def _with_mask(self, info: dict[str, Any]) -> dict[str, Any]:
-        return info if MASK in info else info | {MASK: getattr(self._owner, self._name)()}
+        # The info may come from a wrapper around the env, but a wrapper's method overrules the env's info.
+        if MASK in info and not isinstance(self._owner, gym.Wrapper):
+            return info
+        return info | {MASK: _mask_of(self._owner, self._name)}
 
 
 class VectorMaskInInfo(VectorWrapper):
@@ -60,15 +93,14 @@ class VectorMaskInInfo(VectorWrapper):
         self._owner, self._name = _owner_of(env, name), name
 
     def reset(self, *, seed: Any = None, options: Any = None) -> Any:
-        observations, info = self.env.reset(seed=seed)
+        observations, info = read_reset(self.env.reset(seed=seed), self.observation_space)
         return observations, self._with_masks(info)
 
     def step(self, actions: Any) -> Any:
-        *results, info = self.env.step(actions)
+        *results, info = read_vector_step(self.env.step(actions), self.num_envs)
         return *results, self._with_masks(info)
 
     def _with_masks(self, info: dict[str, Any]) -> dict[str, Any]:
-        if MASK in info:
+        if MASK in info and not isinstance(self._owner, VectorWrapper):
             return info
-        method = getattr(self._owner, self._name, None)
-        return info | {MASK: list(method() if method else self._owner.call(self._name))}
+        return info | {MASK: list(_mask_of(self._owner, self._name))}

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from a3c.errors import UsageError
+from a3c.errors import ProgramEnded, UsageError
 from a3c.journal.step import MAX_REWARD, End, StepRecord
 from a3c.workers.envs.instance import EnvInstance, draw_seed
 from a3c.workers.envs.setup import EnvSetup
@@ -52,7 +52,8 @@ class EnvPool:
         """
         if self.setup.config.serial or isinstance(error, UsageError):
             raise error
-        log.error("env %d raised %r", self.first + slot, error, exc_info=error)
+        traceback = None if isinstance(error, ProgramEnded) else error
+        log.error("env %d raised %r", self.first + slot, error, exc_info=traceback)
         count, vitals = self.count, self.vitals
         vitals.record_failure()
         vitals.enter(Phase.CLOSING)

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
 
+from a3c.arrays import Array
 from a3c.errors import UsageError
 
 StepResult = tuple[Any, float, Any, Any, dict[str, Any]]  # observation, reward, terminated, truncated, info
@@ -20,6 +22,29 @@ def read_step(result: Any) -> StepResult:
         result = _from_four_values(result)
     observation, reward, terminated, truncated, info = result
     return observation, _number(reward), terminated, truncated, _info(info)
+
+
+def read_vector_step(result: Any, count: int) -> tuple[Any, Array, Any, Any, dict[str, Any]]:
+    if not isinstance(result, tuple | list) or len(result) != 5:
+        raise UsageError(
+            "a vector env's step() must return (observations, rewards, terminated, truncated, info)"
+        )
+    observations, rewards, terminated, truncated, info = result
+    rewards = np.asarray(rewards)
+    if rewards.size != count:
+        raise UsageError(
+            f"step() gave rewards of shape {rewards.shape}; it must be one for each of {count} envs"
+        )
+    return observations, rewards.ravel(), terminated, truncated, _info(info)
+
+
+def resets_in_same_step(env: VectorEnv[Any, Any, Any]) -> bool:
+    """Whether a copy's last step gives its next episode's first observation. If not, its next step does."""
+    declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+    if mode is AutoresetMode.DISABLED:
+        raise UsageError("a vector env must reset its copies itself; AutoresetMode.DISABLED is not supported")
+    return mode is AutoresetMode.SAME_STEP
 
 
 def read_reset(result: Any, observation_space: Any) -> tuple[Any, dict[str, Any]]:

@@ -1,5 +1,6 @@
 """What every adapter offers: a step for all envs, after which each is ready for its next."""
 
+import logging
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -7,12 +8,15 @@ import numpy as np
 
 from a3c.arrays import Array
 from a3c.data.actions import ActionDecoder
+from a3c.data.masks import mask_is_late
 from a3c.data.observations import ObservationBuffer
 from a3c.journal.file import Journal
 from a3c.journal.step import End, StepRecord
 from a3c.workers.envs.recovery import EnvPool
 from a3c.workers.envs.scores import EpisodeScores
 from a3c.workers.vitals import Phase
+
+log = logging.getLogger(__name__)
 
 
 class EnvAdapter(ABC):
@@ -22,6 +26,7 @@ class EnvAdapter(ABC):
         self.pool, self.count, self._vitals = pool, pool.count, pool.vitals
         self.scores = EpisodeScores(self.count, pool.vitals)
         self.is_spent = False  # the envs are to be rebuilt, and take no more steps
+        self._has_warned_of_mask = False
         self._counts_lives = pool.setup.config.life_loss and pool.setup.role == "training"
         # Only a reset shows whether the env gives masks, so the spaces are known only after the first.
         observation, info = pool.instances[0].reset(pool.draw_seed())
@@ -63,6 +68,11 @@ class EnvAdapter(ABC):
         instance = self.pool.instances[0]
         frame = instance.env.render() if instance.env.render_mode == "rgb_array" else None
         return frame[0] if frame is not None and instance.vectorized else frame
+
+    def _warn_of_late_mask(self, step_info: dict[str, Any]) -> None:
+        if not self._has_warned_of_mask and (warning := mask_is_late(self.spaces, step_info)):
+            self._has_warned_of_mask = True
+            log.warning("%s", warning)
 
     def _recover(self, slot: int, error: Exception) -> None:
         self.restart(slot, self.pool.replace(slot, error))

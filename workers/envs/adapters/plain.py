@@ -1,19 +1,15 @@
 """Ordinary Gymnasium envs."""
 
-import logging
 import math
 from collections.abc import Callable
 from typing import Any
 
 from a3c.arrays import Array
-from a3c.data.masks import mask_is_late
 from a3c.data.observations import is_finite
 from a3c.journal.step import MAX_REWARD, End
 from a3c.workers.envs.adapters.base import EnvAdapter
 from a3c.workers.envs.recovery import BAD_OBSERVATION
 from a3c.workers.envs.results import StepResult, read_reset, read_step
-
-log = logging.getLogger(__name__)
 
 
 class PlainAdapter(EnvAdapter):
@@ -34,6 +30,8 @@ class PlainAdapter(EnvAdapter):
             observation, reward, terminated, truncated, info = result
             if not (terminated or truncated):
                 self.buffer.write(0, observation, info)
+            if info:
+                self._warn_of_late_mask(info)
             if not (terminated or truncated) and abs(reward) < MAX_REWARD and is_finite(row):
                 self.scores.add_alone(reward)
                 self._vitals.ticks += 1
@@ -56,6 +54,8 @@ class PlainAdapter(EnvAdapter):
                 if not terminated:  # what an env shows as it terminates is never used, so it may be anything
                     write(i, observation, info)
                 rewards[i] = reward
+                if info:
+                    self._warn_of_late_mask(info)
                 if terminated or truncated:
                     record.end(i, End.TERMINATED if terminated else End.TRUNCATED)
                     finished[i] = info
@@ -79,8 +79,6 @@ class PlainAdapter(EnvAdapter):
                 record.end(i, End.TERMINATED)
         for i, info in finished.items():
             self.scores.finish(i, info)
-            if late := mask_is_late(self.spaces, info):
-                log.warning("%s", late)
         over = [*failed, *(i for i in finished if i not in failed)]
         self.is_spent = self.pool.is_due_for_rebuild(self.scores.finished)
         if not self.is_spent:

@@ -4,13 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
 
 from a3c.arrays import Array
-from a3c.errors import UsageError
 from a3c.journal.step import End
 from a3c.workers.envs.adapters.base import EnvAdapter
 from a3c.workers.envs.recovery import BAD_OBSERVATION
+from a3c.workers.envs.results import read_vector_step, resets_in_same_step
 
 
 class VectorAdapter(EnvAdapter):
@@ -34,7 +33,9 @@ class VectorAdapter(EnvAdapter):
 
     def _step(self, actions: Array) -> None:
         env, record = self.pool.instances[0].env, self.record
-        observations, record.rewards[:], terminated, truncated, info = env.step(self.decoder.batched(actions))
+        result = read_vector_step(env.step(self.decoder.batched(actions)), self.count)
+        observations, record.rewards[:], terminated, truncated, info = result
+        self._warn_of_late_mask(info)
         ended = np.flatnonzero(np.logical_or(terminated, truncated)).tolist()
         self.buffer.write_all(observations, info)
         last_info = info
@@ -83,14 +84,7 @@ class VectorAdapter(EnvAdapter):
             self.scores.begin(i, _lives_of(info, i))
 
     def _begin(self, slot: int, observation: Any, info: dict[str, Any]) -> None:
-        env = self.pool.instances[0].env
-        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-        mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
-        if mode is AutoresetMode.DISABLED:
-            raise UsageError(
-                "a vector env must reset its copies itself; AutoresetMode.DISABLED is not supported"
-            )
-        self._same_step = mode is AutoresetMode.SAME_STEP
+        self._same_step = resets_in_same_step(self.pool.instances[0].env)
         self._resetting, self._on_stand_in = [], []
         self.buffer.write_all(observation, info)
         if self.buffer.unusable():

@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from a3c.errors import UsageError
@@ -17,7 +18,10 @@ RESET_ARGUMENTS = {"seed", "options"}
 
 
 def as_gymnasium(env: Any, source: str) -> Any:
-    """The env itself, if it needs no help. `source` names what gave it."""
+    """The env itself if it is Gymnasium's and takes today's arguments, else a stand-in that is and does.
+
+    `source` names what gave it.
+    """
     if isinstance(env, VectorEnv) or (isinstance(env, gym.Env) and _accepted_by(env) == RESET_ARGUMENTS):
         return env
     if hasattr(env, "step_async"):
@@ -29,16 +33,35 @@ def as_gymnasium(env: Any, source: str) -> Any:
     return TodaysApi(env if isinstance(env, gym.Env) else ForeignEnv(env))
 
 
-class TodaysApi(gym.Wrapper[Any, Any, Any, Any]):
+class StandIn:
+    """A user's wrapper expects the env itself, so the attributes that it reads and sets are the env's."""
+
+    env: Any
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "env" or name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.env, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_own = name == "env" or name.startswith("_") or name in vars(self) or hasattr(type(self), name)
+        if is_own or not hasattr(self.env, name):
+            super().__setattr__(name, value)
+        else:
+            setattr(self.env, name, value)
+
+
+class TodaysApi(StandIn, gym.Wrapper[Any, Any, Any, Any]):
     """Gives an env the arguments and the results that Gymnasium's own wrappers count on."""
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
         self._accepted = _accepted_by(env)
 
-    def __getattr__(self, name: str) -> Any:
-        """A user's wrapper expects to be given the env itself."""
-        return _attribute_of_inner(self, name)
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        """Without this wrapper, since `gym.make` compares a spec's wrappers with the registered ones."""
+        return self.env.spec  # type: ignore[no-any-return]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         if seed is not None and "seed" not in self._accepted:
@@ -46,24 +69,21 @@ class TodaysApi(gym.Wrapper[Any, Any, Any, Any]):
             if callable(set_seed := getattr(self.env, "seed", None)):
                 set_seed(seed)
         given = {"seed": seed, "options": options}
-        result = self.env.reset(**{name: given[name] for name in self._accepted if given[name] is not None})
+        result = self.env.reset(**{name: given[name] for name in self._accepted})
         return read_reset(result, self.observation_space)
 
     def step(self, action: Any) -> StepResult:
         return read_step(self.env.step(action))
 
 
-class ForeignEnv(gym.Env[Any, Any]):
+class ForeignEnv(StandIn, gym.Env[Any, Any]):
     """An object that is no Gymnasium env, as one with Gymnasium's spaces. Its results stay as they are."""
 
     def __init__(self, env: Any) -> None:
         self.env = env
-        self.observation_space = _converted(env.observation_space)
-        self.action_space = _converted(env.action_space)
         self.metadata, self.render_mode = getattr(env, "metadata", {}), getattr(env, "render_mode", None)
-
-    def __getattr__(self, name: str) -> Any:
-        return _attribute_of_inner(self, name)
+        for name in ("observation_space", "action_space"):
+            vars(self)[name] = _converted(getattr(env, name))  # the env keeps its own
 
     def reset(self, **arguments: Any) -> Any:
         return self.env.reset(**arguments)
@@ -77,12 +97,6 @@ class ForeignEnv(gym.Env[Any, Any]):
     def close(self) -> None:
         if hasattr(self.env, "close"):
             self.env.close()
-
-
-def _attribute_of_inner(outer: TodaysApi | ForeignEnv, name: str) -> Any:
-    if name == "env" or name.startswith("_"):
-        raise AttributeError(name)
-    return getattr(outer.env, name)
 
 
 def _accepted_by(env: Any) -> set[str]:

@@ -16,6 +16,7 @@ from a3c.workers.envs.sources import program_lines as lines
 from a3c.workers.envs.sources.program_process import ProgramProcess
 
 T = TypeVar("T")
+WRAPPED = "a line was wrapped, and goes on in the next; keep it whole (Fortran: '(*(g0,1x))')"
 
 
 class ProgramEnv(gym.Env[Any, Any]):
@@ -56,11 +57,8 @@ class ProgramEnv(gym.Env[Any, Any]):
         try:
             return read(self._program.receive(kind), *sizes)
         except Exception as error:
-            is_wrapped = isinstance(error, lines.TooFewNumbers) and lines.is_numbers(
-                self._program.next_line()
-            )
+            following = self._program.next_line() if isinstance(error, lines.TooFewNumbers) else ""
             self._program.kill()
-            if isinstance(error, lines.BadLine) and is_wrapped:
-                problem = "a line was wrapped, and goes on in the next; keep it whole (Fortran: '(*(g0,1x))')"
-                raise lines.BadLine(problem, error.line) from None
+            if isinstance(error, lines.TooFewNumbers) and lines.is_numbers(following):
+                raise lines.BadLine(WRAPPED, error.line) from None
             raise

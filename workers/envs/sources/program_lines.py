@@ -49,9 +49,8 @@ def read_actions(line: str) -> Space[Any]:
     if kind.lower() == "discrete":
         choices = _whole_numbers(words, line)
         if not choices or min(choices) < 1 or sum(choices) > MAX_ACTION_OUTPUTS:
-            raise BadLine(
-                f"each discrete action needs a choice, and all may have {MAX_ACTION_OUTPUTS:,}", line
-            )
+            how = 'give each discrete action its number of choices, as in "discrete 8" for 0 to 7'
+            raise BadLine(f"{how}, and {MAX_ACTION_OUTPUTS:,} at most in all", line)
         return spaces.Discrete(choices[0]) if len(choices) == 1 else spaces.MultiDiscrete(choices)
     if kind.lower() != "continuous":
         raise BadLine('actions are "discrete" or "continuous"', line)

@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 
-from a3c.errors import UsageError
+from a3c.errors import ProgramEnded, UsageError
 from a3c.workers import linux
 from a3c.workers.envs.sources.deadlock import waits_only_for_input
 from a3c.workers.envs.sources.program_lines import BadLine, quoted
@@ -23,10 +23,6 @@ LAST_WORDS_SECONDS = 1.0
 CLOSE_SECONDS = 10
 
 
-class ProgramEnded(RuntimeError):
-    """The program exited, or was killed, when it should have answered."""
-
-
 class ProgramProcess:
     """Sends lines, and gives those that begin with `a3c`. The program's other lines go to our own output."""
 
@@ -35,6 +31,10 @@ class ProgramProcess:
             self._process = subprocess.Popen(
                 words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={**os.environ, **variables}
             )
+        except PermissionError as error:
+            raise UsageError(
+                f"cannot run the program {words[0]!r}: it is not executable (chmod +x)"
+            ) from error
         except OSError as error:
             here = f"; for the file in this folder, write ./{words[0]}" if _is_only_here(words[0]) else ""
             raise UsageError(f"cannot run the program {words[0]!r}: {error.strerror}{here}") from error
@@ -81,6 +81,7 @@ class ProgramProcess:
     def close(self) -> None:
         if self._input.closed:
             return
+        children = linux.descendants(self._process.pid)  # once it has exited, nothing leads to them
         self.send("close")
         self._close_input()
         deadline = time.monotonic() + CLOSE_SECONDS
@@ -91,6 +92,7 @@ class ProgramProcess:
                     time.sleep(0.001)
             self._pass_on_what_comes(0)
         self.kill()
+        linux.kill_all(linux.running(children))
 
     def kill(self) -> None:
         if self._process.poll() is None:
@@ -148,9 +150,10 @@ class ProgramProcess:
                     "the program must flush its output after each line; this came only as it ended", line
                 )
             self._pass_on(line)
-        return UsageError(
-            f'the program waits for input, but has not written and flushed "a3c {expected}"{self._context()}'
-        )
+        missing = f'has not written and flushed "a3c {expected}"'
+        if f"a3c {expected}" in self._last_other:
+            missing = f'"a3c {expected}" must begin its line'
+        return UsageError(f"the program waits for input, but {missing}{self._context()}")
 
     def _why_it_ended(self, expected: str) -> ProgramEnded:
         if self._unread:
