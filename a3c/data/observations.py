@@ -21,16 +21,16 @@ class ObservationBuffer:
         self._spaces = spaces
         self._leaves = [(leaf, self.arrays[leaf.name]) for leaf in spaces.observations]
         self._checked = [(leaf, array) for leaf, array in self._leaves if _can_be_unusable(leaf, array)]
-        first, self._first = self._leaves[0]
-        self._shape, self._dtype = first.shape, self._first.dtype
-        self._is_one_array = not first.path and spaces.mask == "none"
+        self._rows = _rows_of_lone_vector(spaces, self.arrays)
 
     def write(self, index: int, observation: Any, info: Mapping[str, Any]) -> None:
         """Refuses what NumPy would silently broadcast or cut."""
-        has_its_dtype = getattr(observation, "dtype", None) is self._dtype
-        if self._is_one_array and has_its_dtype and observation.shape == self._shape:
-            self._first[index] = observation
-            return
+        if self._rows:
+            try:
+                self._rows[index][:] = observation
+                return
+            except (TypeError, ValueError):
+                pass
         for leaf, array in self._leaves:
             array[index] = part_of(observation, leaf)
         if self._spaces.mask != "none":
@@ -77,6 +77,14 @@ def part_of(observation: Any, leaf: Leaf, leading: tuple[int, ...] = ()) -> Arra
     if array.dtype != leaf.dtype and not leaf.dtype.startswith("float"):
         _refuse_what_would_be_cut(array, leaf)
     return array
+
+
+def _rows_of_lone_vector(spaces: Spaces, arrays: Arrays) -> list[memoryview]:
+    """The quickest way to copy the commonest observation. A memoryview refuses any other length or dtype."""
+    leaf = spaces.observations[0]
+    if leaf.path or spaces.mask != "none" or len(leaf.shape) != 1 or leaf.dtype not in ("float32", "float64"):
+        return []
+    return [row.data.cast("B").cast(row.dtype.char) for row in arrays[leaf.name]]
 
 
 def _refuse_what_would_be_cut(array: Array, leaf: Leaf) -> None:

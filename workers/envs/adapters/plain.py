@@ -47,7 +47,7 @@ class PlainAdapter(EnvAdapter):
         finished: dict[int, dict[str, Any]] = {}
         raised: dict[int, Exception] = {}
         record, rewards, write, vitals = self.record, self._rewards, self.buffer.write, self._vitals
-        lost_lives, stepped = [], record.stepped
+        lost_lives, stepped, ticks = [], record.stepped, vitals.ticks
         for i, action in enumerate(actions):
             try:
                 observation, reward, terminated, truncated, info = read_step(steps[i](action))
@@ -66,7 +66,7 @@ class PlainAdapter(EnvAdapter):
                 self.buffer.clear(i)
                 self._fail(i)
             stepped.value = i + 1
-            vitals.ticks += 1
+            vitals.ticks = ticks + i + 1
         failed = [*raised, *self.pool.find_unusable(self.buffer.unusable(), record)]
         for i in failed:
             self._fail(i)

@@ -73,7 +73,10 @@ class TodaysApi(StandIn, gym.Wrapper[Any, Any, Any, Any]):
         return read_reset(result, self.observation_space)
 
     def step(self, action: Any) -> StepResult:
-        return read_step(self.env.step(action))
+        result = read_step(given := self.env.step(action))
+        if result is given:  # it needs no help, so later steps go straight to it
+            vars(self)["step"] = self.env.step
+        return result
 
 
 class ForeignEnv(StandIn, gym.Env[Any, Any]):
