@@ -40,8 +40,10 @@ def risk_taken(finished):
 @pytest.mark.parametrize("base", [1, -1])
 def test_a_risky_action_is_avoided_whatever_the_rewards_sign(algo, base):
     env = f"{RISKY}Dial" if algo in CONTINUOUS else RISKY
-    one_step_a_batch = {"steps": 400_000} if algo in ("a3c", "impala") else {}
-    risk = risk_taken(a3c.train(env, algo=algo, env_args={"base": base}, **SETTINGS[algo] | one_step_a_batch))
+    # A3C and IMPALA take one gradient step a batch. SAC must move its whole spread away from the risk.
+    longer = {"a3c": 400_000, "impala": 400_000, "sac": 25_000}
+    settings = SETTINGS[algo] | {"steps": longer.get(algo, SETTINGS[algo]["steps"])}
+    risk = risk_taken(a3c.train(env, algo=algo, env_args={"base": base}, **settings))
     print(f"risk {risk}")
     assert risk < 0.05
 
