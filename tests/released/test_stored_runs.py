@@ -58,6 +58,7 @@ def test_it_acts_as_it_did(recorded):
         assert_allclose(found[mode], actions, atol=1e-4)
 
 
+@pytest.mark.long
 def test_its_export_acts_as_it_did(recorded):
     assert main(["export", "run", "-o", "policy.onnx"]) == 0
     assert_allclose(play("run", OnnxAgent("policy.onnx")), recorded["greedy"], atol=1e-4)
