@@ -21,6 +21,7 @@ from a3c.learner.interface import Job, Learner, LearnerState, Update
 from a3c.learner.replay.file import ReplayFile, row_type
 from a3c.learner.replay.hindsight import HindsightStore
 from a3c.learner.replay.pace import Pace
+from a3c.learner.replay.reward_scale import RewardScale
 from a3c.learner.replay.sparse_columns import SparseColumns
 from a3c.learner.replay.store import ReplayStore, Transitions
 from a3c.learning.losses import Stats
@@ -34,7 +35,6 @@ from a3c.storage.archive import REPLAY_FILE
 log = logging.getLogger(__name__)
 UPDATES_PER_JOB = 8  # the loop publishes after each job, which costs as much as part of an update
 DEFAULT_SIZE, DEFAULT_MAX_BYTES = 10**6, 4 * 10**9
-MAX_SCALED_RETURN = 10
 RATIO_REPORTS = 5
 FIRST_MEASURED_STEPS = 8  # among fewer, an outlier could not be told from the rest
 
@@ -72,7 +72,8 @@ class ReplayLearner(Learner):
         self.arrays: Arrays = {}  # the same for its optimisers' state, and the like
         self._draws = np.random.default_rng([config.seed or 0, 3])  # `rng` is for the job's thread
         self._pace = Pace(*self._band())
-        self._is_trained, self._largest_return = False, 0.0
+        self._is_trained = False
+        self._reward_scale = RewardScale(config, policy.normalizer)
         self._sparse_columns = SparseColumns(policy.normalizer)
         self._new_moments: Array | None = None
         self._unmeasured: list[Rollout] = []
@@ -115,12 +116,7 @@ class ReplayLearner(Learner):
             self._pace.add_steps(batch.steps)
             self._steps_added += batch.steps
         self.has_terminated |= bool((batch.terminated & batch.valid).any())
-        # Until a goal is really reached, only the relabels show how large a reward can be.
-        rewards = [relabels.rewards for relabels in batch.relabels]
-        if self.config.clip_rewards:
-            rewards = [np.clip(own, -1, 1) for own in rewards]
-        for returns in (batch.running_returns[batch.valid], *rewards):
-            self._largest_return = max(self._largest_return, float(np.abs(returns).max(initial=0)))
+        self._reward_scale.note(batch)
         self._unmeasured.append(batch)
         if self._store.held >= FIRST_MEASURED_STEPS or not self._warming_up:
             self._measure(Rollout.join(self._unmeasured))
@@ -154,7 +150,8 @@ class ReplayLearner(Learner):
     def state(self) -> LearnerState:
         arrays = {name: network.parameters.copy() for name, network in self.networks.items()}
         arrays |= {name: array.copy() for name, array in self.arrays.items()}
-        arrays["counters"] = np.array([self.updates, self.has_terminated, self._largest_return], np.float64)
+        counters = self.updates, self.has_terminated, self._reward_scale.largest_return
+        arrays["counters"] = np.array(counters, np.float64)
         return LearnerState(self.optimizer.state.copy(), arrays)
 
     def restore(self, state: LearnerState | None, directory: Path) -> None:
@@ -167,7 +164,7 @@ class ReplayLearner(Learner):
             self.optimizer.state[:] = state.optimizer
             self.start_from(state)
             self.updates = int(state.arrays["counters"][0])
-            self._is_trained = self.updates > 0
+            self._is_trained = self.updates > 0 or bool(self.config.init_from)
 
     def start_from(self, state: LearnerState) -> None:
         """Fresh critics would soon undo a good policy, so they come along if they fit."""
@@ -182,7 +179,7 @@ class ReplayLearner(Learner):
             network.load(state.arrays[name])
         for name, array in self.arrays.items():
             array[:] = state.arrays[name]
-        _, has_terminated, self._largest_return = state.arrays["counters"].tolist()
+        _, has_terminated, self._reward_scale.largest_return = state.arrays["counters"].tolist()
         self.has_terminated = bool(has_terminated)
 
     def actor_values(self) -> dict[str, float]:
@@ -248,15 +245,12 @@ class ReplayLearner(Learner):
         return Update(self.policy.network.parameters - before, stats, moments)
 
     def _prepared(self, drawn: Transitions) -> Batch:
-        normalizer, scale = self.policy.normalizer, self.policy.normalizer.reward_scale
-        factor = self.config.reward_scale
-        if self._largest_return:  # when rewards are rare, their deviation is tiny beside their size
-            scale = min(scale, MAX_SCALED_RETURN / self._largest_return)
+        normalizer = self.policy.normalizer
         return Batch(
             drawn.observations,
             normalizer.inputs(drawn.observations),
             drawn.actions,
-            normalizer.bound_rewards(drawn.rewards[:, None] * np.float32(scale * factor), factor),
+            self._reward_scale.scaled(drawn.rewards[:, None]),
             drawn.discounts[:, None],
             drawn.next_observations,
             normalizer.inputs(drawn.next_observations),

@@ -95,15 +95,31 @@ def test_a_compute_reward_that_never_works_is_an_error(env, cause):
         filled(env)
 
 
-def test_a_reward_that_only_relabels_have_shown_sets_the_scale():
-    env = "support.goals:WalkWithLargePrize"
-    _, policy, rollout = collect(env, **HINDSIGHT | {"rollout": 14})
-    config = resolve({"env": env, "algo": "dqn", "hindsight": True, "replay_size": 500})
+def scaled_rewards(env, *, outlier=None, **settings):
+    _, policy, rollout = collect(f"support.goals:{env}", **HINDSIGHT | {"rollout": 14} | settings)
+    if outlier:
+        rollout.relabels[0].rewards[0] = outlier
+    config = resolve({"env": env, "algo": "dqn", "hindsight": True, "replay_size": 500} | settings)
     model = Model(config, policy.spaces)
     model.start(None, Path(), weights_only=False)
     model.learner.observe(rollout)
     model.policy.normalizer.load(model.policy.normalizer.measure(rollout))
-    assert model.learner._prepared(model.learner._draw(8)).rewards.max() == pytest.approx(10, rel=0.01)
+    return model.learner._prepared(model.learner._draw(8)).rewards
+
+
+def test_a_reward_that_only_relabels_have_shown_sets_the_scale():
+    assert scaled_rewards("WalkWithLargePrize").max() == pytest.approx(10, rel=0.01)
+
+
+def test_one_outlier_among_relabelled_rewards_sets_no_scale():
+    rewards = scaled_rewards("Walk", outlier=-1e6)
+    assert rewards.min() == -50 and rewards.max() == pytest.approx(10, rel=0.01)
+
+
+def test_rewards_that_are_not_to_be_normalized_keep_their_size():
+    assert scaled_rewards("WalkWithLargePrize", normalize_rewards=False).max() == pytest.approx(
+        1000, rel=0.01
+    )
 
 
 def test_a_reward_that_compute_reward_does_not_give_gets_one_warning(caplog):
