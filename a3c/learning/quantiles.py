@@ -3,6 +3,7 @@
 import numpy as np
 
 from a3c.arrays import Array
+from a3c.errors import NonFinite
 
 
 def pinball_gradient(predicted: Array, targets: Array) -> Array:
@@ -10,6 +11,8 @@ def pinball_gradient(predicted: Array, targets: Array) -> Array:
 
     `predicted` is `[..., N, Q]`, at the levels tau_i = (i + 1/2) / Q. `targets` is `[N, J]`, J < 256.
     """
+    if not np.isfinite(targets).all():  # the comparisons below would hide it
+        raise NonFinite("a target is not finite")
     count, parts = predicted.shape[-1], targets.shape[-1]
     levels = (np.arange(count, dtype=np.float32) + 0.5) / count
     # NumPy is slow along short axes, so the samples go last while the pairs are compared.

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import a3c
 from a3c.config.layers import resolve
+from a3c.errors import NonFinite
 from a3c.learner.replay.sparse_columns import SparseColumns
 from a3c.learner.rules.rule_learner import build_learner
 from a3c.networks import build_torch_network
@@ -223,3 +224,11 @@ def test_rare_readings_are_scaled_to_about_one_and_others_are_standardised():
     inputs = policy.normalizer.inputs({"observation": observations[:-1, 0]})["observation"]
     assert inputs[7, 0] == pytest.approx(1, abs=0.02)
     assert_allclose(inputs[:, 1:].std(axis=0), 1, atol=1e-3)
+
+
+@pytest.mark.parametrize("algo", ["sac", "td3", "dqn"])
+def test_a_target_that_is_not_finite_is_not_learned_from(algo):
+    learner, batch = prepared(algo, "auto")
+    batch.rewards[0] = np.nan
+    with pytest.raises(NonFinite, match="target"):
+        learner.learn(batch, 1e-3)

@@ -156,6 +156,12 @@ def test_a_stored_number_that_is_not_finite_counts_as_damage(field, caplog):
     assert store_of(100).held == 0 and "not finite" in caplog.text
 
 
+def test_so_does_one_in_an_observation_that_no_step_began_from(caplog):
+    store_of(100).add(History(0, envs=1, trouble=0).rollout(0, 8))
+    ReplayFile(PATH, SPACES, 100).rows["observation"][8] = np.nan
+    assert store_of(100).held == 0 and "not finite" in caplog.text
+
+
 def test_a_newer_format_is_refused_and_kept():
     store_of(100)
     PATH.write_bytes(data := PATH.read_bytes().replace(b"a3c-rply\x01", b"a3c-rply\x03"))
