@@ -7,30 +7,53 @@ observation that it began from, at a cost: it is then worth less than going on, 
 
 import dataclasses
 import logging
+from collections import deque
 
 import numpy as np
 
+from a3c.arrays import Array
 from a3c.config.settings import Config
 from a3c.data.rollout import Rollout
 from a3c.policies.normalize import Normalizer
 
 log = logging.getLogger(__name__)
 STEPS_TO_JUDGE_BY = 1000
+MIN_STEPS_FOR_A_COST = 32  # a slow env's batch may hold the failure alone, and so show no reward
 
 
-def resolve_failures(rollout: Rollout, config: Config, normalizer: Normalizer) -> Rollout:
+class FailedSteps:
     """Turns each step that is marked as failed into an ordinary one, or into none, as the settings say."""
-    if rollout.valid.all() or not (failed := rollout.terminated & ~rollout.valid).any():
-        return rollout
-    if config.on_failure == "ignore":
-        return dataclasses.replace(rollout, terminated=rollout.terminated & ~failed)
-    if config.failure_reward is not None:
-        rewards = np.where(failed, np.float32(config.failure_reward), rollout.rewards)
-        # The scale of rewards must take it in, or a large one would be cut as an outlier.
-        returns = np.where(failed, rollout.running_returns + rewards, rollout.running_returns)
-        return dataclasses.replace(
-            rollout, rewards=rewards, running_returns=returns, valid=rollout.valid | failed
-        )
+
+    def __init__(self, config: Config) -> None:
+        self._config, self._check = config, FailureRewardCheck(config)
+        self._latest_rewards: deque[float] = deque(maxlen=MIN_STEPS_FOR_A_COST)
+
+    def resolve(self, rollout: Rollout, normalizer: Normalizer) -> Rollout:
+        """Takes every batch, since those without a failure show what one should cost."""
+        config, rewards = self._config, rollout.rewards[rollout.valid]
+        self._check.note(rollout)
+        self._latest_rewards.extend(rewards[-MIN_STEPS_FOR_A_COST:].tolist())
+        if rollout.valid.all() or not (failed := rollout.terminated & ~rollout.valid).any():
+            return rollout
+        if config.on_failure == "ignore":
+            return dataclasses.replace(rollout, terminated=rollout.terminated & ~failed)
+        if config.failure_reward is not None:
+            return _ended(rollout, failed, config.failure_reward)
+        if len(rewards) < MIN_STEPS_FOR_A_COST:
+            rewards = np.array(self._latest_rewards)
+        return _led_back(rollout, failed, _cost(rewards, config, normalizer))
+
+
+def _ended(rollout: Rollout, failed: Array, reward: float) -> Rollout:
+    rewards = np.where(failed, np.float32(reward), rollout.rewards)
+    # The scale of rewards must take it in, or a large one would be cut as an outlier.
+    returns = np.where(failed, rollout.running_returns + rewards, rollout.running_returns)
+    return dataclasses.replace(
+        rollout, rewards=rewards, running_returns=returns, valid=rollout.valid | failed
+    )
+
+
+def _led_back(rollout: Rollout, failed: Array, cost: float) -> Rollout:
     truncated = rollout.truncated | failed
     envs, times = truncated.T.nonzero()
     finals = {name: x[times, envs] for name, x in rollout.observations.items()}
@@ -39,20 +62,20 @@ def resolve_failures(rollout: Rollout, config: Config, normalizer: Normalizer) -
     return dataclasses.replace(
         rollout,
         final_observations=finals,
-        rewards=np.where(failed, np.float32(-_cost(rollout, config, normalizer)), rollout.rewards),
+        rewards=np.where(failed, np.float32(-cost), rollout.rewards),
         terminated=rollout.terminated & ~failed,
         truncated=truncated,
         valid=rollout.valid | failed,
     )
 
 
-def _cost(rollout: Rollout, config: Config, normalizer: Normalizer) -> float:
+def _cost(rewards: Array, config: Config, normalizer: Normalizer) -> float:
     """A larger one would make frequent crashes cost more than steps earn, so that an early end would pay."""
-    largest = float(np.abs(rollout.rewards).max())
+    largest = float(np.abs(rewards).max(initial=0))
     # Going on is judged by the next several rewards, and failing by the critic alone. Until the critic has
     # learned that rewards are negative, failing would look better by their sum.
     horizon = 1 / max(1 - config.gamma * config.gae_lambda, 1 / config.rollout)
-    losses_ahead = -horizon * float(rollout.rewards.sum()) / max(1, rollout.steps)
+    losses_ahead = -horizon * float(rewards.sum()) / max(1, len(rewards))
     return largest + max(largest, normalizer.return_deviation, losses_ahead) or 1.0
 
 

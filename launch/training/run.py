@@ -7,8 +7,9 @@ import secrets
 from pathlib import Path
 from typing import Any
 
+from a3c.config.fields import read_values, settings_of
 from a3c.config.lookup import find_algorithm
-from a3c.config.settings import Config, plain_settings
+from a3c.config.settings import BEFORE_THEY_EXISTED, Config
 from a3c.errors import UsageError
 from a3c.launch.processes.env_output import CappedFile, collecting_output
 from a3c.launch.processes.interrupts import Interrupts
@@ -27,6 +28,7 @@ from a3c.workers.acting.evaluator import EvaluationSpec
 from a3c.workers.envs.setup import EnvSetup
 
 log = logging.getLogger(__name__)
+DECIDE_STORED_STEPS = ("env", "program", "env_args", "wrappers", "on_failure", "failure_reward", "life_loss")
 
 
 def run_training(
@@ -102,15 +104,16 @@ def _supervise(
 
 
 def _check_replay(directory: RunDirectory, config: Config, *, resumes: bool) -> None:
-    """Steps from another env would teach the wrong thing in silence."""
+    """Steps from another env, or with other rewards, would teach the wrong thing in silence."""
     if not directory.replay.exists():
         return
     if not resumes:  # what is left of another run
         directory.replay.unlink()
         return
-    before, now = directory.read_settings(), plain_settings(config)
-    for name in ("env", "program", "env_args", "wrappers"):
-        if tuple(before.get(name, ())) != tuple(now.get(name, ())):
+    declared = {name: settings_of(Config)[name] for name in DECIDE_STORED_STEPS}
+    before = read_values(declared, BEFORE_THEY_EXISTED | directory.read_settings())
+    for name, value in before.items():
+        if repr(value) != repr(getattr(config, name)):  # as text, since NaN does not equal itself
             log.warning(
                 "%s has changed, but the replay keeps the old steps; delete %s to drop them",
                 name,

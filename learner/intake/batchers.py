@@ -15,7 +15,7 @@ from a3c.learner.intake.hosts import Host, HostRegistry, WorkerRecord
 from a3c.learner.intake.server import Peer, Server
 from a3c.learner.metrics import Metrics
 from a3c.learner.model import Model
-from a3c.learning.failures import FailureRewardCheck, resolve_failures
+from a3c.learning.failures import FailedSteps
 from a3c.transport import protocol
 
 
@@ -46,7 +46,7 @@ class Batcher(ABC):
         self._server, self._registry, self._metrics = server, registry, metrics
         self._backlog: deque[PendingRollout] = deque()
         self._waiting: Counter[tuple[int, int]] = Counter()
-        self._taken, self._failure_reward_check = taken, FailureRewardCheck(model.config)
+        self._taken, self._failed_steps = taken, FailedSteps(model.config)
         self._forming = FormingBatch(self._config.rollout)
         self._in_forming: list[PendingRollout] = []
         self._observed: list[PendingRollout] = []
@@ -160,8 +160,7 @@ class Batcher(ABC):
         if not (batch := self._forming.joined()):
             return
         learner = self._model.learner
-        self._failure_reward_check.note(batch)
-        learner.observe(resolve_failures(batch, self._config, self._model.policy.normalizer))
+        learner.observe(self._failed_steps.resolve(batch, self._model.policy.normalizer))
         self._observed += self._in_forming
         self._observed_batch = None if learner.keeps_batches else batch
         self._forming, self._in_forming = FormingBatch(self._config.rollout), []

@@ -6,18 +6,18 @@ import pytest
 import a3c
 from a3c.data.rollout import Episode
 from a3c.learner.episodes import RecentEpisodes, hosts_agree
-from a3c.learning.failures import FailureRewardCheck, resolve_failures
+from a3c.learning.failures import FailedSteps, FailureRewardCheck
 from a3c.learning.gae import gae
 from a3c.learning.losses import evaluate_rollout
 from a3c.storage.checkpoint import Counters
-from support.parts import collect
+from support.parts import collect, collecting
 
 
 def resolved(**settings):
     """Each env is truncated at its third step, and fails at its fifth."""
     arguments = {"what": "reward", "every": 5, "length": 3}
     config, policy, rollout = collect("support.faulty:Poisoned", env_args=arguments, rollout=8, **settings)
-    rollout = resolve_failures(rollout, config, policy.normalizer)
+    rollout = FailedSteps(config).resolve(rollout, policy.normalizer)
     rollout.check(policy.spaces, 8, 0)
     steps = evaluate_rollout(policy, rollout, config).transitions
     return rollout, steps.values[4], steps.values[4] + gae(*steps, lam=1)[4]
@@ -34,9 +34,22 @@ def test_it_looks_worse_than_going_on_even_to_a_critic_that_has_not_learned_of_n
     config, policy, rollout = collect("support.faulty:Poisoned", env_args=arguments, rollout=32)
     rollout.rewards[rollout.valid] = -2
     policy.network.load(np.zeros(policy.layout.size, np.float32))
-    steps = evaluate_rollout(policy, resolve_failures(rollout, config, policy.normalizer), config).transitions
+    steps = evaluate_rollout(
+        policy, FailedSteps(config).resolve(rollout, policy.normalizer), config
+    ).transitions
     advantages = gae(*steps, lam=config.gae_lambda)
     assert (advantages[29] < advantages[:29].min(axis=0)).all()
+
+
+def test_a_batch_that_holds_only_the_failure_takes_its_cost_from_earlier_ones():
+    arguments = {"what": "reward", "every": 5}
+    with collecting("support.faulty:Poisoned", env_args=arguments, rollout=1) as (config, collector, _):
+        failed_steps = FailedSteps(config)
+        for _ in range(5):
+            rollout = collector.collect()
+            rollout.rewards[rollout.valid] = -500
+            learned = failed_steps.resolve(rollout, collector.policy.normalizer)
+    assert not rollout.steps and learned.rewards.tolist() == [[-1000, -1000]]
 
 
 @pytest.mark.parametrize(

@@ -125,11 +125,15 @@ def test_a_new_run_takes_no_old_steps_and_a_changed_env_gets_a_warning(capsys):
     assert capsys.readouterr().err == ""
     a3c.resume("run", env_args={"pay": 2})
     assert "env_args has changed" in capsys.readouterr().err
+    a3c.resume("run", failure_reward=-200)
+    said = capsys.readouterr().err
+    assert "failure_reward has changed" in said and said.count("has changed") == 1
 
 
 def test_a_run_that_starts_from_another_takes_its_critics_and_acts_at_once():
     first = train(tasks.Reach, "td3", steps=1500, replay_ratio=0.5)
-    second = train(tasks.Reach, "td3", steps=96, init_from=first, run_dir="run")
+    train(tasks.Reach, "td3", steps=48, init_from=first, run_dir="run")
+    second = a3c.resume("run", steps=96)  # still within its warm-up
     assert second.metrics["return_mean"] > 0.75
     saved = [Checkpoint.load(checkpoints(finished)[-1]).rule["critics"] for finished in (first, second)]
     np.testing.assert_equal(*saved)

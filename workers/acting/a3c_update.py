@@ -5,7 +5,7 @@ import time
 
 from a3c.config.settings import Config
 from a3c.errors import NonFinite
-from a3c.learning.failures import FailureRewardCheck, resolve_failures
+from a3c.learning.failures import FailedSteps
 from a3c.learning.gae import gae
 from a3c.learning.losses import actor_critic_gradient, evaluate_rollout
 from a3c.transport.shared_memory import SharedModel
@@ -26,7 +26,7 @@ class A3CActor:
         self._reporter = Reporter(collector, socket)
         self._published, self._worker = socket.published, socket.worker
         self._publications = 0
-        self._failure_reward_check = FailureRewardCheck(config)
+        self._failed_steps = FailedSteps(config)
 
     def step(self, *, wait: bool = True) -> None:
         """One iteration of A3C (Mnih et al. 2016, algorithm S3)."""
@@ -36,8 +36,7 @@ class A3CActor:
         version = shared.version.total
         policy.network.load(shared.parameters)
         rollout = self._collector.collect(version)
-        self._failure_reward_check.note(rollout)
-        steps, rollout = rollout.steps, resolve_failures(rollout, config, policy.normalizer)
+        steps, rollout = rollout.steps, self._failed_steps.resolve(rollout, policy.normalizer)
 
         self._collector.vitals.enter(Phase.LEARNING)
         evaluated = evaluate_rollout(policy, rollout, config)
