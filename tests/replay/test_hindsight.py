@@ -1,6 +1,7 @@
 """Relabelled steps are real steps, under goals that their own episode went on to achieve."""
 
 import dataclasses
+import re
 from pathlib import Path
 
 import numpy as np
@@ -90,9 +91,10 @@ def test_a_reward_that_cannot_be_computed_leaves_the_step_its_own_goal(env, capl
 @pytest.mark.parametrize(
     ("env", "cause"), [("WalkForBatches", "AxisError"), ("WalkWithoutReturn", "of None")]
 )
-def test_a_compute_reward_that_never_works_is_an_error(env, cause):
-    with pytest.raises(RuntimeError, match=f"compute_reward.*given one step.*{cause}"):
-        filled(env)
+def test_a_compute_reward_that_never_works_ends_the_run(env, cause, capsys):
+    flags = f"--env support.goals:{env} --algo dqn --hindsight --workers 1 --steps 900 --replay-size 5k"
+    assert main(["train", *flags.split()]) == 2
+    assert re.search(f"a3c: compute_reward.*given one step.*{cause}", capsys.readouterr().err)
 
 
 def scaled_rewards(env, *, outlier=None, **settings):

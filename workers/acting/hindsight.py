@@ -12,6 +12,7 @@ from a3c.config.settings import Config
 from a3c.data.goals import DESIRED, GOALS_PER_STEP, Relabels
 from a3c.data.observations import unusable_rows
 from a3c.data.rollout import Rollout
+from a3c.errors import UsageError
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.workers.acting.collector import Collector
 from a3c.workers.envs.adapters.goal import Achievement, GoalAdapter
@@ -20,6 +21,7 @@ from a3c.workers.vitals import Phase, Vitals
 log = logging.getLogger(__name__)
 MAX_WAITING_STEPS = 1000  # a longer episode is relabelled in parts, since it may never end
 MAX_WAITING_BYTES = 2**26  # of a worker's goals, so that they fit in one message even if they are images
+FIRST_TRIES = 8  # if compute_reward fails at all of these, it is taken never to work
 
 
 class SentStep(NamedTuple):
@@ -60,6 +62,7 @@ class HindsightCollector(Collector):
         step_bytes = GOALS_PER_STEP * envs.buffer.arrays[DESIRED].nbytes
         self._max_waiting = min(MAX_WAITING_STEPS, MAX_WAITING_BYTES // step_bytes)
         self._has_judged = self._has_warned = False
+        self._failures = 0
 
     def collect(self, version: int = 0, max_age: float = math.inf) -> Rollout:
         rollout = super().collect(version, max_age)
@@ -98,8 +101,9 @@ class HindsightCollector(Collector):
             judged = self._envs.judge(env, achievement, goal)
         except Exception as error:
             cause = f"compute_reward or compute_terminated failed, given one step: {error!r}"
-            if not self._has_judged:
-                raise RuntimeError(cause) from error
+            self._failures += 1
+            if not self._has_judged and self._failures >= FIRST_TRIES:
+                raise UsageError(cause) from error
             self._warn_once(f"{cause}; such steps keep only their own goal")
             return math.nan, False
         self._has_judged = True
