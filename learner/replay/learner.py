@@ -76,6 +76,7 @@ class ReplayLearner(Learner):
         self._reward_scale = RewardScale(config, policy.normalizer)
         self._sparse_columns = SparseColumns(policy.normalizer)
         self._new_moments: Array | None = None
+        self._has_new_steps = False
         self._unmeasured: list[Rollout] = []
         self._steps_added = self._updates_begun = 0
         self._marks = deque([(0, 0)], RATIO_REPORTS)
@@ -121,8 +122,7 @@ class ReplayLearner(Learner):
         if self._store.held >= FIRST_MEASURED_STEPS or not self._warming_up:
             self._measure(Rollout.join(self._unmeasured))
             self._unmeasured = []
-        elif self._new_moments is None:  # under --sync, actors wait for a job, however empty
-            self._new_moments = np.zeros_like(self.policy.normalizer.statistics)
+        self._has_new_steps = True
 
     def _measure(self, batch: Rollout) -> None:
         for rollout in self._store.for_statistics(batch):
@@ -130,8 +130,8 @@ class ReplayLearner(Learner):
             self._new_moments = moments if self._new_moments is None else merge(self._new_moments, moments)
 
     def ready(self) -> bool:
-        """A job with no update in it still hands the new steps' moments to the normaliser."""
-        return self._pace.may_update or self._new_moments is not None
+        """A job with no update still hands moments to the normaliser, and under --sync actors wait for it."""
+        return self._pace.may_update or self._has_new_steps
 
     def next_update(self, steps: int, seconds: float) -> Job:
         if self.config.progress(steps, 0.0) == 1:
@@ -139,7 +139,10 @@ class ReplayLearner(Learner):
         # Under --sync, how many updates go with each batch must not depend on when the next arrives.
         count = self._pace.take_updates(math.inf if self.config.sync else UPDATES_PER_JOB)
         self._updates_begun += count
-        moments, self._new_moments = self._new_moments, None
+        self._has_new_steps, moments = False, None
+        # New statistics would change how a trained policy acts, while no update could make up for that.
+        if count or not self._is_trained:
+            moments, self._new_moments = self._new_moments, None
         drawn: Iterable[Transitions] = self._draw_in_groups(count)
         # Steps may be written while the job runs, so it must not read the replay. Under --sync none are,
         # and the job may be too long for all of its minibatches to fit in memory.
