@@ -129,4 +129,5 @@ def _flatten(layer: Layer) -> dict[str, Any]:
 
 def _refuse_change(name: str, before: object, after: object) -> None:
     if before != after:
-        raise UsageError(f"{name} cannot change when a run resumes: it is {before!r}, not {after!r}")
+        stored = "unset" if before is None else repr(before)
+        raise UsageError(f"{name} cannot change when a run resumes: it is {stored}, not {after!r}")

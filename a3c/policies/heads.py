@@ -69,7 +69,10 @@ class TanhHead(Head):
                 f"this algorithm takes only continuous actions; for this env, use --algo {instead}"
             )
         if not spaces.bounded.all():
-            raise UsageError("this algorithm needs bounds on every action; give them, or use --algo ppo")
+            raise UsageError(
+                "this algorithm needs bounds on every action, and one such as 1e6 or 1e9 counts as none; "
+                "give them, or use --algo ppo"
+            )
         self.outputs = _without_value(self.outputs_per_action * spaces.continuous)
 
     @abstractmethod

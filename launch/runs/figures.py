@@ -1,6 +1,6 @@
 """Numbers as people read them."""
 
-from a3c.launch.runs.status import Status
+from a3c.launch.runs.status import BUSY_LEARNER, Status
 
 DAY = 24 * 3600
 BUSY = 0.75  # of the time; a side that works for less counts as waiting
@@ -53,10 +53,10 @@ def replay_summary(status: Status) -> str:
     m = status["metrics"]
     if not m["gradient_steps"]:
         state = "warming up"
+    elif m["learner_busy"] > BUSY_LEARNER and status["time_shares"]["waiting"] > 1 - BUSY:
+        state = "actors wait"
     elif m["learner_busy"] < BUSY:
         state = "the learner waits"
-    elif status["time_shares"]["waiting"] > 1 - BUSY:
-        state = "actors wait"
     else:
         state = "neither side waits"
     return f"{m['replay_steps']:,} steps, {figure(m['replay_ratio'])} updates a step, {state}"

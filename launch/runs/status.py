@@ -15,6 +15,7 @@ from a3c.transport.protocol import Health
 
 FORMAT = 1
 ACTIVITIES = ("simulator", "inference", "learning", "waiting")
+BUSY_LEARNER = 0.6  # of the time; above this, actors that wait are taken to wait for it
 Status = dict[str, Any]
 
 
@@ -114,6 +115,6 @@ def bottleneck(status: Status) -> str:
             "inference": "choosing actions; raise --envs-per-worker",
             "learning": "the actors' gradients; raise --envs-per-worker or --rollout",
         }[largest]
-    if status["metrics"]["learner_busy"] > 0.6:
+    if status["metrics"]["learner_busy"] > BUSY_LEARNER:
         return "the learner; more workers will not help"
     return "waiting: for a core, the network, or under --sync the slowest worker"

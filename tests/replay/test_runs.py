@@ -9,6 +9,8 @@ import pytest
 
 import a3c
 from a3c.launch.cli import main
+from a3c.launch.runs.figures import replay_summary
+from a3c.launch.runs.status import bottleneck
 from a3c.learner.replay.file import ReplayFile
 from a3c.learner.replay.store import ReplayStore
 from a3c.storage.checkpoint import Checkpoint
@@ -113,7 +115,8 @@ def test_a_missing_replay_gets_a_warning_and_a_warm_up_with_the_weights_kept(cap
     Path("run/replay.bin").unlink()
     last = a3c.resume("run", steps=before.counters.steps + 80).metrics
     assert "replay starts empty" in capsys.readouterr().err and last["replay_steps"] == 80
-    np.testing.assert_equal(Checkpoint.load(checkpoints()[-1]).parameters, before.parameters)
+    after = Checkpoint.load(checkpoints()[-1])
+    np.testing.assert_equal([after.parameters, after.statistics], [before.parameters, before.statistics])
 
 
 def test_a_new_run_takes_no_old_steps_and_a_changed_env_gets_a_warning(capsys):
@@ -172,3 +175,14 @@ def test_the_replay_outlives_the_learner_and_the_whole_run(start):
     new_steps = last["steps"] - saved.counters.steps
     assert last["replay_steps"] == held + new_steps and last["return_mean"] > 0.6
     assert last["gradient_steps"] - saved.rule["counters"][0] == new_steps / 2
+
+
+@pytest.mark.parametrize(
+    ("busy", "waiting", "state"),
+    [(0.7, 0.8, "actors wait"), (0.7, 0.1, "the learner waits"), (0.9, 0.1, "neither side waits")],
+)
+def test_the_side_that_waits_is_never_the_bottleneck(busy, waiting, state):
+    figures = {"gradient_steps": 1, "replay_steps": 1, "replay_ratio": 1, "learner_busy": busy}
+    shown = {"metrics": figures, "time_shares": {"waiting": waiting, "simulator": 1 - waiting}}
+    assert replay_summary(shown).endswith(state)
+    assert bottleneck(shown).startswith("the learner") == (state == "actors wait")
