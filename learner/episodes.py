@@ -23,9 +23,12 @@ class RecentEpisodes:
         self._lengths = deque(counters.recent_lengths, WINDOW)
         self._failures = deque(counters.recent_failures, WINDOW)
         self._info: dict[str, deque[float]] = {}
+        self.is_closed = False  # once set, episodes are counted, but change no mean
 
     def add(self, episodes: Iterable[Episode], finished: int) -> None:
         self._count = min(self._count + finished, 2**62)
+        if self.is_closed:
+            return
         for episode in episodes:
             self._failures.append(episode.failed)
             if episode.failed:

@@ -105,6 +105,8 @@ class LearnerLoop:
         """`journals` is the folder of this machine's workers, which have been told to stop."""
         self._heartbeat.expect_long_silence()
         self._finish_update(self._updater.finished(wait=True))
+        # The last steps are kept, but the run reports the returns that it stopped on, which meet the target.
+        self._metrics.episodes.is_closed = outcome == "target"
         if outcome != "steps":
             self._take_last_steps(journals)
         elif self._actors_learn:  # they report their last updates now

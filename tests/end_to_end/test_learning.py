@@ -153,3 +153,9 @@ def test_synchronous_runs_with_one_seed_are_bit_identical(algo):
 def test_atari_trains(algo, preset):
     finished = a3c.train("ALE/Pong-v5", algo=algo, preset=preset, workers=1, envs_per_worker=1, steps=40)
     assert finished.metrics["updates"] >= 1 and 1.5 < finished.metrics["entropy"] < 1.8
+
+
+def test_a_run_that_reaches_its_target_reports_the_returns_that_met_it():
+    sizes = {"workers": 1, "envs_per_worker": 1, "rollout": 100, "batch": 100}
+    finished = a3c.train(tasks.Souring, steps=2000, target_return=1, **sizes)
+    assert (finished.outcome, finished.metrics["return_mean"]) == ("target", 1)

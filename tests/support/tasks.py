@@ -285,3 +285,14 @@ class Everything(Task):
     def reward(self, action):
         assert self.info()["action_mask"][action[1]["a"]]
         return float(action[0].sum())
+
+
+class Souring(Counter):
+    """Its first 100 episodes pay 1, and all later ones -1. Each is one step long."""
+
+    def __init__(self):
+        super().__init__(length=1)
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, 1.0 if self.calls <= 100 else -1.0, *rest
