@@ -105,7 +105,7 @@ CONTESTS = {
     ),
     "pendulum": Contest(algorithms("Metered-Pendulum-v1", "--preset pendulum", "PPO"), target=-200),
     "uneven": Contest(
-        uneven(16, "--rollout 128 --credits 2", "--credits 2")
+        uneven(16, "--rollout 128 --credits 2", "--credits 2 --lr 2e-3")
         | {"SB3 PPO": sb3("ppo", UNEVEN, "16", seeds=1)},
         target=475,
     ),
