@@ -98,9 +98,10 @@ class ReplayFile:
         following = used["next"][is_step]
         if ((following >= self.cursor) | (following < max(0, self.cursor - self.capacity))).any():
             return "a step leads to no observation"
-        is_next = np.zeros_like(is_step)
-        is_next[following % self.capacity] = True
-        if not (_is_finite(used, is_step) and _is_finite(used["observation"], is_next)):
+        is_observed = is_step.copy()
+        is_observed[following % self.capacity] = True
+        step_fields = [name for name in self._row.names or () if name != "observation"]
+        if not (_is_finite(used[step_fields], is_step) and _is_finite(used["observation"], is_observed)):
             return "a step is not finite"
         return None
 
@@ -109,8 +110,6 @@ def _is_finite(rows: Array, chosen: Array) -> bool:
     """Of the chosen rows. Large arrays are left out: to read them all would take minutes."""
     for name in rows.dtype.names or ():
         field = rows[name]
-        if field.dtype.names and not _is_finite(field, chosen):
-            return False
         if field.dtype.kind == "f" and field[:1].size <= MAX_CHECKED_SIZE:
             sums = field.sum(axis=tuple(range(1, field.ndim)), dtype=np.float64)  # far smaller than flags
             if not np.isfinite(sums[chosen]).all():
