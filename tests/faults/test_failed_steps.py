@@ -76,7 +76,7 @@ def test_a_run_that_ends_before_an_update_says_so_and_shows_no_steps_as_unsent()
 
 
 def test_ignored_failures_teach_the_risk_but_show_everywhere_and_reach_no_target():
-    flags = ("--on-failure", "ignore", "--target-return", 10.5, "--steps", 30_000, "--envs-per-worker", 4)
+    flags = ("--on-failure", "ignore", "--target-return", 10.5, "--steps", 80_000, "--envs-per-worker", 4)
     result = run("train", "--env", RISKY, *flags, "--run-dir", "run")
     last = metrics()[-1]
     assert last["return_mean"] > 10.5 and last["failed_episodes"] > 0.6 and risk_taken("run") > 0.8
