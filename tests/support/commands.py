@@ -93,7 +93,8 @@ def workers(run_dir="run"):
 
 def goes_on(run_dir="run"):
     before = wait_until(lambda: status(run_dir)["metrics"].get("updates"))
-    wait_until(lambda: status(run_dir)["metrics"]["updates"] > before + 3)
+    # A resume writes a status without metrics until its first report.
+    wait_until(lambda: status(run_dir)["metrics"].get("updates", 0) > before + 3)
 
 
 def address(run_dir="run"):
