@@ -37,7 +37,7 @@ def risk_taken(finished):
 
 
 @quick_then_long("ppo", "impala", "a3c", "dqn", "sac")
-@pytest.mark.parametrize("base", [1, -1])
+@pytest.mark.parametrize("base", [-1, pytest.param(1, marks=long)])
 def test_a_risky_action_is_avoided_whatever_the_rewards_sign(algo, base):
     env = f"{RISKY}Dial" if algo in CONTINUOUS else RISKY
     # A3C and IMPALA take one gradient step a batch. SAC must move its whole spread away from the risk.
@@ -60,6 +60,7 @@ def test_an_action_that_segfaults_is_avoided_too():
     assert risk_taken(a3c.train(RISKY, algo="dqn", env_args=arguments, warm_up=200, **REPLAY)) < 0.05
 
 
+@pytest.mark.long
 def test_an_action_that_raises_is_avoided_and_no_try_waits_after_a_good_step():
     vitals = Vitals()
     for taken, wait in ((0, 0), (0, 0.05), (0, 0.1), (1, 0), (2, 0)):
@@ -75,6 +76,7 @@ def test_a_run_that_ends_before_an_update_says_so_and_shows_no_steps_as_unsent()
     assert "has made no update yet" in said and status()["unsent_steps"] == 0
 
 
+@pytest.mark.long
 def test_ignored_failures_teach_the_risk_but_show_everywhere_and_reach_no_target():
     flags = ("--on-failure", "ignore", "--target-return", 10.5, "--steps", 80_000, "--envs-per-worker", 4)
     result = run("train", "--env", RISKY, *flags, "--run-dir", "run")

@@ -44,8 +44,9 @@ def test_a_segfault_every_20_steps_loses_only_the_step_under_way(settings):
     assert_all_are_counted(slack=0.05 * finished_steps())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("settings", MODES[:-1])
-@pytest.mark.parametrize("by", ["callback", pytest.param("time", marks=long)])
+@pytest.mark.parametrize("by", ["callback", "time"])
 def test_ten_slices_that_each_stop_before_a_batch_fills_lose_nothing(settings, by):
     settings = QUICK | {"env_args": {"pause": 0.01}, "rollout": 128, "steps": "1M"} | settings
     for _ in range(10):
@@ -69,6 +70,7 @@ def test_a_saved_batch_reaches_the_rule_once():
     assert saved.rule["steps"] == last.metrics["steps"] and saved.batch is None
 
 
+@pytest.mark.long
 def test_a_remote_host_loses_nothing_to_segfaults_a_cut_link_a_stopped_learner_or_its_own_stop(start):
     settings = (
         "--algo",

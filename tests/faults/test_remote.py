@@ -190,6 +190,7 @@ def test_bad_messages_are_counted_and_disturb_nobody(start):
     assert "\x1b" not in learner.output and workers()[0]["drops"] == 0
 
 
+@pytest.mark.long
 def test_a_host_that_weights_do_not_reach_is_named_and_rejoins(start):
     learner = start(*LEARNER, *GENTLE, "--workers", 1, "--link-timeout", 6)
     with Proxy(address()) as proxy:
@@ -305,6 +306,7 @@ def test_a_host_follows_env_settings_that_a_resume_changed(start):
     assert worker.wait() == 0 and metrics()[-1]["length_mean"] == 2 and address().startswith("127.0.0.1:")
 
 
+@pytest.mark.long
 def test_a_host_takes_new_timeouts_with_its_simulators_still_up(start):
     learner = start(*LEARNER, *GENTLE)
     worker = start("worker", "--connect", "./run", *FRAGILE, "--workers", 1)

@@ -15,6 +15,7 @@ RUN = (*FRAGILE, "--env-arg", "pause=0.005", "--algo", "impala", "--batch", 32, 
 RUN += ("--run-dir", "run", "--report-every", 0.1)
 
 
+@pytest.mark.long
 def test_a_hung_learner_is_restarted_under_live_workers(start):
     command = start("train", *RUN, "--workers", 1, "--link-timeout", 1, "--checkpoint-every", 0.2)
     wait_until(checkpoints)
@@ -47,6 +48,7 @@ def test_a_stop_signal_reaches_a_suspended_learner_and_it_saves(start):
     command.leaves_nothing()
 
 
+@pytest.mark.long
 def test_a_suspended_run_shows_as_silent_and_loses_no_simulator_or_host(start):
     limits = ("--env-timeout", 5, "--link-timeout", 5)
     learner = start("train", *RUN, *limits, "--workers", 2, "--listen", "127.0.0.1:0")

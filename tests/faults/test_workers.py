@@ -49,6 +49,7 @@ def test_a_fault_is_shown_counted_and_survived(start, fault, reason, where, rest
     assert where in Path("run/log.txt").read_text() and reason in run("status", "run").stdout
 
 
+@pytest.mark.long
 def test_a_merely_slow_env_is_left_alone_and_its_progress_shows(start):
     command = start(
         *FRAGILE, "--workers", 1, "--envs-per-worker", 10, "--env-arg", "pause=0.4", "--env-timeout", 3
@@ -199,6 +200,7 @@ def test_workers_restarts_and_neighbouring_seeds_share_no_randomness_port_or_fol
     assert set(roles) == {"training"} and set(indices) == {0, 1, 2, 3}
 
 
+@pytest.mark.long
 def test_cores_are_counted_from_the_affinity_mask_and_16_workers_share_one():
     confined = {"preexec_fn": lambda: os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])}
     for given, expected in (([], 1), (["--workers", 16], 16)):

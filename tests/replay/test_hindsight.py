@@ -175,6 +175,7 @@ def test_the_statistics_cover_the_goals_that_are_learned_from():
     assert -2 < inputs[0, 0] < inputs[1, 0] < 2
 
 
+@pytest.mark.long
 def test_remote_workers_relabel_and_only_real_steps_count(start):
     env = ("--env", "support.goals:BitFlip", "--env-arg", "bits=8")
     flags = ("--algo", "dqn", "--hindsight", "--hidden", 64, "--steps", 8000, "--replay-ratio", 0.5)

@@ -142,6 +142,7 @@ def test_a_run_that_starts_from_another_takes_its_critics_and_acts_at_once():
     np.testing.assert_equal(*saved)
 
 
+@pytest.mark.long
 def test_the_replay_outlives_the_learner_and_the_whole_run(start):
     flags = (
         *REACH,
