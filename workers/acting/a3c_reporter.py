@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 
+from a3c.arrays import Array
 from a3c.data.rollout import Rollout
 from a3c.errors import NonFinite
 from a3c.learning.losses import Stats
@@ -15,6 +16,7 @@ from a3c.workers.transport.actor_socket import ActorSocket
 
 log = logging.getLogger(__name__)
 REPORT_SECONDS = 0.5
+NUMBERS_TO_MEASURE_AT_ONCE = 2000  # fewer take almost as long, since the calls cost more than the sums
 
 
 class Reporter:
@@ -23,11 +25,14 @@ class Reporter:
     def __init__(self, collector: Collector, socket: ActorSocket) -> None:
         self._collector, self._socket = collector, socket
         self._progress = self._blank()
+        self._unmeasured: list[Array] = []
         self._interval = self._due = 0.0
 
     def updated(self, rollout: Rollout, stats: Stats, lag: int) -> None:
         progress = self._progress
-        progress.moments = merge(progress.moments, self._collector.policy.normalizer.measure(rollout))
+        self._unmeasured.append(self._collector.policy.normalizer.samples(rollout))
+        if sum(samples.size for samples in self._unmeasured) >= NUMBERS_TO_MEASURE_AT_ONCE:
+            self._measure()
         progress.stats = {name: progress.stats.get(name, 0.0) + value for name, value in stats.items()}
         progress.updates += 1
         progress.lag += max(lag, 0)  # a restarted learner sets the version back
@@ -40,6 +45,7 @@ class Reporter:
         progress = self._progress
         if not (progress.updates or progress.dropped) or not (now or time.monotonic() >= self._due):
             return
+        self._measure()
         episodes = self._collector.take_episodes()
         progress.episodes, progress.episode_count = protocol.latest_episodes(episodes)
         progress.lease = self._socket.published.lease
@@ -48,6 +54,11 @@ class Reporter:
         # The first reports come quickly, because the normaliser starts from nothing.
         self._interval = min(2 * self._interval + 0.005, REPORT_SECONDS)
         self._due = time.monotonic() + self._interval
+
+    def _measure(self) -> None:
+        if self._unmeasured:
+            moments = self._collector.policy.normalizer.measure_samples(np.concatenate(self._unmeasured))
+            self._progress.moments, self._unmeasured = merge(self._progress.moments, moments), []
 
     def _blank(self) -> protocol.Progress:
         return protocol.Progress(
