@@ -118,13 +118,15 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help=f"all by default, or some of {', '.join(CASES)}")
     parser.add_argument("--launches", type=int, default=15, help="of each side, per case")
     parser.add_argument("--turns", type=int, default=60, help="of each side, per case")
+    parser.add_argument("--flags", default="", help="for both sides, to pin a default that has changed")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - CASES.keys():
         parser.error(f"no such case: {', '.join(unknown)}")
     with installed(arguments.base) as base, installed(None) as tree:
         for case in arguments.cases or CASES:
-            lines = compare_running(CASES[case], [base, tree], arguments.turns)
-            lines.append(compare_start_up(CASES[case], [base, tree], arguments.launches))
+            flags = f"{CASES[case]} {arguments.flags}"
+            lines = compare_running(flags, [base, tree], arguments.turns)
+            lines.append(compare_start_up(flags, [base, tree], arguments.launches))
             print(case, *lines, sep="\n  ", flush=True)
 
 
