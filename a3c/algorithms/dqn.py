@@ -14,6 +14,7 @@ class DQNSettings(ReplaySettings):
 
     exploration: float = setting(0.25, "the highest of the actors' chances of a random action", low=0, high=1)
     average_over: int = setting(300, "updates over which the acting weights are averaged", low=1)
+    value_loss: str = setting("quantile", "squared learns only the mean", choices=("quantile", "squared"))
 
 
 DQN = Algorithm(

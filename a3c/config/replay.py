@@ -37,6 +37,7 @@ class CriticSettings(ReplaySettings):
     """Replay algorithms with critics beside the policy."""
 
     critic_hidden: tuple[int, ...] = setting((128, 128), "widths of a critic", low=2, high=8192, fixed=True)
+    warm_up_hold: int = setting(1, "the most steps for which a random action is repeated", low=1, high=10**6)
     actor_every: int = setting(2, "updates per move of the policy and targets", low=1)
 
 

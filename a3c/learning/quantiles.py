@@ -26,3 +26,12 @@ def squared_error_of_means(predicted: Array, targets: Array) -> float:
     """The loss to report for `[N, Q]` quantiles. Unlike the pinball loss, it is 0 for a perfect critic."""
     errors = (predicted - targets).sum(axis=1) / predicted.shape[1]
     return float(errors @ errors) / len(errors)
+
+
+def squared_error_gradient(predicted: Array, targets: Array) -> Array:
+    """Moves every quantile towards the targets' mean. The shapes are those of `pinball_gradient`.
+
+    A few quantiles cannot tell chances of 70% and 75% apart, and where luck decides, such a gap is all that
+    sets the best action apart.
+    """
+    return np.asarray((predicted - targets.mean(axis=-1, keepdims=True)) / predicted.shape[-1])

@@ -105,3 +105,38 @@ class EpsilonGreedy(Exploration):
             return best
         any_legal = from_outputs(np.zeros_like(self._values), self._choices, self._mask).sample(rng)
         return np.where(explores, any_legal, best)
+
+
+class HeldActions:
+    """The action that each of an actor's envs is repeating, and for how many more steps."""
+
+    def __init__(self) -> None:
+        self._actions: Array = np.zeros((0, 0), np.float32)
+        self._steps_left: Array = np.zeros(0, np.int64)
+
+    def take(self, fresh: Array, longest: float, rng: Noise) -> Array:
+        """An env whose hold is over takes its fresh action. Holds of every order of length are as likely."""
+        if self._actions.shape != fresh.shape:
+            self._actions, self._steps_left = fresh, np.zeros(len(fresh), np.int64)
+        is_over = self._steps_left <= 0
+        lengths = ((longest + 1) ** rng.random(size=is_over.shape)).astype(np.int64)
+        self._steps_left = np.where(is_over, lengths, self._steps_left) - 1
+        self._actions = np.where(is_over[:, None], fresh, self._actions)
+        return self._actions
+
+
+class Holding(Exploration):
+    """Repeats each sample of `source` for up to `longest` steps (Dabney et al. 2021).
+
+    Random actions that change at every step cancel out, so a body with inertia stays where it began.
+    """
+
+    def __init__(self, source: Distribution, held: HeldActions, longest: float) -> None:
+        self.action_size = source.action_size
+        self._source, self._held, self._longest = source, held, longest
+
+    def mode(self) -> Array:
+        return self._source.mode()
+
+    def sample(self, rng: Noise) -> Array:
+        return self._held.take(self._source.sample(rng), self._longest, rng)

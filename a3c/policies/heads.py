@@ -10,7 +10,14 @@ from a3c.data.spaces import Spaces
 from a3c.errors import UnsupportedOperation, UsageError, unknown
 from a3c.networks.base import OutputLayout
 from a3c.policies.distributions import Distribution, Gaussian, from_outputs
-from a3c.policies.exploration import EpsilonGreedy, NoisyAction, SquashedGaussian, Uniform
+from a3c.policies.exploration import (
+    EpsilonGreedy,
+    HeldActions,
+    Holding,
+    NoisyAction,
+    SquashedGaussian,
+    Uniform,
+)
 
 QUANTILES = 8
 GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -74,13 +81,16 @@ class TanhHead(Head):
                 "give them, or use --algo ppo"
             )
         self.outputs = _without_value(self.outputs_per_action * spaces.continuous)
+        self._held = HeldActions()
 
     @abstractmethod
     def _learned(self, outputs: Array) -> Distribution: ...
 
     def distribution(self, outputs: Array, mask: Array | None) -> Distribution:
         if self.actor_values.get("random"):
-            return Uniform(len(outputs), self._spaces.continuous)
+            random = Uniform(len(outputs), self._spaces.continuous)
+            longest = self.actor_values.get("hold", 1)
+            return Holding(random, self._held, longest) if longest > 1 else random
         return self._learned(outputs)
 
     def mean_action_gradient(self, outputs: Array, d_actions: Array) -> Array:

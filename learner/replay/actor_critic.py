@@ -26,6 +26,9 @@ class ActorCriticLearner(ReplayLearner):
     @abstractmethod
     def move_policy(self, batch: Batch, lr: float) -> Stats: ...
 
+    def actor_values(self) -> dict[str, float]:
+        return super().actor_values() | {"hold": float(self.settings.warm_up_hold)}
+
     def action_noise(self, batch: Batch) -> Array:
         """Standard normal. Each action's column lies in one piece, as NumPy is slow along short rows."""
         return np.asarray(self.rng.standard_normal(batch.actions.shape[::-1], np.float32).T)

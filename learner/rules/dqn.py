@@ -12,12 +12,13 @@ from a3c.learner.interface import LearnerState
 from a3c.learner.replay.learner import Batch, ReplayLearner
 from a3c.learning.losses import Stats
 from a3c.learning.optim import Optimizer
-from a3c.learning.quantiles import pinball_gradient, squared_error_of_means
+from a3c.learning.quantiles import pinball_gradient, squared_error_gradient, squared_error_of_means
 from a3c.policies.heads import QUANTILES
 from a3c.policies.interface import soft_update
 from a3c.policies.network_policy import NetworkPolicy
 
 EARLY_UPDATES = 8  # sets how soon the average forgets the untrained weights
+LOSS_GRADIENTS = {"quantile": pinball_gradient, "squared": squared_error_gradient}
 
 
 class Dqn(ReplayLearner):
@@ -93,7 +94,8 @@ class Dqn(ReplayLearner):
     def gradient(self, batch: Batch, targets: Array) -> tuple[Array, Stats]:
         forward, mixture = self.policy.network.forward(batch.inputs), self._mixture(batch.actions)
         predicted = mixture @ _by_unit(forward.outputs)  # [N, branches, Q]
-        d_predicted = pinball_gradient(predicted.swapaxes(0, 1), targets).swapaxes(0, 1) / batch.actions.size
+        loss_gradient = LOSS_GRADIENTS[self.settings.value_loss]
+        d_predicted = loss_gradient(predicted.swapaxes(0, 1), targets).swapaxes(0, 1) / batch.actions.size
         d_outputs = (mixture.mT @ d_predicted).reshape(forward.outputs.shape)
         loss = squared_error_of_means(predicted[:, 0], targets)
         return forward.backward(d_outputs, None), {"value_loss": loss, "total_loss": loss}

@@ -23,7 +23,7 @@ ENVS = {"dqn": "support.tasks:MaskedPair"}
 BACKENDS = pytest.mark.parametrize("backend", ["auto", "torch"])
 
 
-def prepared(algo, backend, *, terminated=False):
+def prepared(algo, backend, *, terminated=False, **others):
     """A learner whose networks all differ, and a minibatch."""
     env = ENVS.get(algo, "support.tasks:Reach")
     _, collecting_policy, rollout = collect(env, rollout=40)
@@ -35,7 +35,7 @@ def prepared(algo, backend, *, terminated=False):
         "replay_size": 500,
         "seed": 0,
     }
-    config = resolve({"env": env} | settings | ({} if algo == "dqn" else {"critic_hidden": (6, 5)}))
+    config = resolve({"env": env} | settings | others | ({} if algo == "dqn" else {"critic_hidden": (6, 5)}))
     policy = a3c.NetworkPolicy(config, collecting_policy.spaces)
     learner = build_learner(config, policy, a3c.Adam(policy.layout.size))
     learner.restore(None, Path())
@@ -174,6 +174,17 @@ def test_dqns_masked_double_target_and_its_gradient(backend):
     )
 
 
+def test_dqns_squared_loss_pulls_every_quantile_to_the_targets_mean():
+    learner, batch = prepared("dqn", "auto", value_loss="squared")
+    module, online = policy_in_torch(learner, learner.policy.network)
+    targets = learner.next_quantiles(batch)
+    means = torch.tensor(targets).mean(1, keepdim=True)
+    taken = zip(branches(online(batch.inputs)), torch.tensor(batch.actions).long().T, strict=True)
+    loss = sum(((q[torch.arange(N), a] - means) ** 2 / 2).mean() for q, a in taken) / 2
+    expected = autograd(loss, module, learner.policy.layout)
+    assert_allclose(learner.gradient(batch, targets)[0], expected, atol=1e-4)
+
+
 @pytest.mark.parametrize(("terminates", "value"), [(False, 5), (True, 1)])
 def test_a_critic_learns_a_known_value(terminates, value):
     """Each step pays 1, and is the episode's last. Only a termination ends the sum."""
@@ -232,3 +243,14 @@ def test_a_target_that_is_not_finite_is_not_learned_from(algo):
     batch.rewards[0] = np.nan
     with pytest.raises(NonFinite, match="target"):
         learner.learn(batch, 1e-3)
+
+
+def test_a_warm_up_holds_each_envs_action_for_lengths_of_every_order():
+    learner, batch = prepared("sac", "auto", warm_up_hold=50)
+    policy, rng = learner.policy, np.random.default_rng(0)
+    policy.head.actor_values = learner.actor_values()
+    actions = np.array([policy.step(batch.observations, None, rng).actions for _ in range(2000)])
+    changes = (actions[1:] != actions[:-1]).any(axis=2)
+    lengths = np.concatenate([np.diff(np.flatnonzero(of_env)) for of_env in changes.T])
+    assert (lengths.min(), lengths.max()) == (1, 50) and 5 <= np.median(lengths) <= 9
+    assert changes.sum(axis=1).max() < N / 2 and np.abs(actions).max() <= 1
