@@ -26,6 +26,7 @@ BUILT_IN = {
     "ddpg": "a3c.algorithms.ddpg:DDPG",
     "dqn": "a3c.algorithms.dqn:DQN",
 }
+NAMES = BUILT_IN | {"auto": "a3c.auto:AUTO"}
 # Keywords of `a3c.train`, and keys of stored settings, that are not settings themselves.
 RESERVED_NAMES = ("callback", "config", "extra_settings", "format", "head", "quiet", "resume", "run_dir")
 
@@ -50,6 +51,7 @@ class Algorithm:
     head: str = "stochastic"  # how actors turn the network's outputs into actions; see policies/heads.py
     actor: Literal["sender", "hogwild"] = "sender"  # hogwild actors make A3C's update themselves
     distributed_rule: str | None = None  # in place of `rule`, when there are several learners
+    is_chosen_later: bool = False  # it only stands in, until the env has been measured; see auto/
 
     def __post_init__(self) -> None:
         if not (isinstance(self.settings, type) and dataclasses.is_dataclass(self.settings)):
@@ -110,7 +112,7 @@ def built_in_settings() -> dict[str, Setting]:
 
 
 def built_in(name: str) -> Algorithm:
-    if name not in BUILT_IN:
-        raise UsageError(f"{unknown('algo', name, BUILT_IN)} (one of your own is named as module:NAME)")
-    algorithm: Algorithm = references.find(BUILT_IN[name])
+    if name not in NAMES:
+        raise UsageError(f"{unknown('algo', name, NAMES)} (one of your own is named as module:NAME)")
+    algorithm: Algorithm = references.find(NAMES[name])
     return algorithm

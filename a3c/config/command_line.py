@@ -1,6 +1,7 @@
 """Settings as the words of a command line."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from a3c.config.settings import Config, plain_settings
 
@@ -15,10 +16,12 @@ def flag_of(name: str) -> str:
 
 def as_flags(config: Config, names: Collection[str]) -> list[str]:
     """Words that set these settings as the config has them."""
+    return flags_for({name: value for name, value in plain_settings(config).items() if name in names})
+
+
+def flags_for(settings: Mapping[str, Any]) -> list[str]:
     words = []
-    for name, value in plain_settings(config).items():
-        if name not in names:
-            continue
+    for name, value in settings.items():
         if isinstance(value, bool):
             words.append(flag_of(name if value else f"no_{name}"))
         elif name in REPEATED:

@@ -16,16 +16,17 @@ Layer = Mapping[str, Any]
 DEFAULT_STEPS = 1_000_000
 
 
-def resolve(*layers: Layer) -> Config:
-    """The config of a new run."""
+def resolve(*layers: Layer, chosen: Layer | None = None) -> Config:
+    """The config of a new run. `chosen` is what `--algo auto` changes in the algorithm's defaults."""
     given = merge(*layers)
     algo = algo_of(given)
     check_names(given, algo)
     if not (given.get("env") or given.get("program")):
         raise UsageError("no environment: give one, for example --env CartPole-v1, or a --program")
     algorithm = find_algorithm_if_installed(algo)
-    preset = presets.choose(str(given.get("preset", "auto")), str(given.get("env", "")).strip())
-    tuned = {"steps": DEFAULT_STEPS, **algorithm.defaults, **presets.settings(preset, algo)}
+    typed, env = str(given.get("preset", "auto")), str(given.get("env", "")).strip()
+    preset = presets.choose(typed, env, only_if_needed=algorithm.is_chosen_later)
+    tuned = {"steps": DEFAULT_STEPS, **algorithm.defaults, **(chosen or {}), **presets.settings(preset, algo)}
     if given.get("time_limit"):  # a time limit alone means that much time, not the preset's step budget
         tuned["steps"] = None
     return _configure(algorithm, merge(tuned, given, {"preset": preset}))
@@ -34,6 +35,8 @@ def resolve(*layers: Layer) -> Config:
 def revise(stored: Layer, *changes: Layer) -> Config:
     """The config of a run that resumes, from the settings that it stored."""
     algo, revised = algo_of(stored), merge(BEFORE_THEY_EXISTED, stored, *changes)
+    if algo_of(revised) != algo and find_algorithm_if_installed(algo_of(revised)).is_chosen_later:
+        revised["algo"] = algo  # the choice was made when the run began
     _refuse_change("algo", algo, algo_of(revised))
     try:
         check_names(stored, algo)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NoReturn
 
-from a3c.algorithms import BUILT_IN, built_in_settings
+from a3c.algorithms import NAMES, built_in_settings
 from a3c.config import parsers
 from a3c.config.command_line import REPEATED, flag_of
 from a3c.config.common import CommonSettings
@@ -158,7 +158,7 @@ def _of_an_algorithm(name: str) -> bool:
 def _help(name: str, setting: Setting, *, with_default: bool) -> str:
     text = setting.help
     if name == "algo":
-        text = f"{', '.join(BUILT_IN)} or module:name"
+        text = f"{', '.join(NAMES)} or module:name"
     if setting.choices:
         text += f": {', '.join(map(str, setting.choices))}"
     if with_default and (default := _default_text(setting)):

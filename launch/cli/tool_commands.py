@@ -25,7 +25,7 @@ def check(parser: Parser, words: Sequence[str]) -> None:
         (*ENV_SETTINGS, "max_episode_steps", "vector", "preset", "env_timeout", "start_timeout")
     )
     arguments, settings = parser.read(words)
-    config = layers.resolve({"env_timeout": 60}, settings)
+    config = layers.resolve({"env_timeout": 60, "algo": "auto"}, settings)
     for warning in broken_brackets(config):
         print(f"warning: {warning}", file=sys.stderr)
     from a3c.launch.tools import check

@@ -15,6 +15,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from a3c.auto.choice import choose
+from a3c.config import layers
 from a3c.config.command_line import as_flags
 from a3c.config.settings import Config
 from a3c.errors import RunFailed, UsageError, escape_control_codes
@@ -30,6 +32,7 @@ from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.vitals import Phase, Vitals
 
 SECONDS_PER_TRIAL = 10
+BUDGETS = (100_000, 1_000_000)
 
 
 @dataclass
@@ -62,13 +65,13 @@ def check(config: Config, steps: int, given: list[str]) -> None:
         print(escape_control_codes(f"problem: {problem}"))
     if alone.findings:
         shareable = all(one.findings for one in pair)
-        words = [
-            "a3c",
-            "train",
-            *as_flags(config, given),
-            *_suggest(config, alone.findings, shareable=shareable),
-        ]
-        print(f"suggested: {shlex.join(words)}")
+        suggested = _suggest(config, alone.findings, shareable=shareable)
+        changed = layers.override(config, suggested)
+        for budget in BUDGETS:
+            choice = choose(alone.findings.facts(), layers.override(changed, {"steps": budget}))
+            print(f"for {budget:,} steps, auto takes {choice.describe()}")
+        flags = as_flags(changed, [*given, "algo", *suggested])
+        print(f"suggested: {shlex.join(['a3c', 'train', *flags])}")
     if problems:
         raise RunFailed(f"{config.simulator} has {_counted(len(problems), 'problem', 'problems')}")
     print("no problems found")
@@ -122,7 +125,8 @@ def _inspect(
     with contextlib.closing(EnvInstance(setup, index, 1, seed=index)) as instance:
         vitals.ticks += 1
         inspection = Inspection(instance, index, vitals)
-        inspection.run(steps, SECONDS_PER_TRIAL)
+        for _ in inspection.steps(steps, SECONDS_PER_TRIAL):
+            pass
         vitals.enter(Phase.WAITING)
         pipe.send(inspection.findings)
         while not may_close.value:
@@ -173,7 +177,7 @@ def _times(seconds: list[float]) -> str:
     return f"median {statistics.median(seconds) * 1000:,.3f} ms, longest {max(seconds) * 1000:,.3f} ms"
 
 
-def _suggest(config: Config, findings: InspectionReport, *, shareable: bool) -> list[str]:
+def _suggest(config: Config, findings: InspectionReport, *, shareable: bool) -> dict[str, int]:
     step = statistics.median(findings.step_seconds)
     workers = envs = 1
     if shareable:
@@ -182,8 +186,8 @@ def _suggest(config: Config, findings: InspectionReport, *, shareable: bool) -> 
             workers *= 4
         if step < 3e-4:  # sharing a forward pass pays only beside a cheap step
             envs = 8
-    words = ["--workers", str(workers)]
-    if envs > config.envs_per_worker or (not shareable and config.envs_per_worker > 1):
-        words += ["--envs-per-worker", str(envs)]
     longest = max(findings.step_seconds + findings.reset_seconds)
-    return [*words, "--env-timeout", str(max(30, math.ceil(20 * longest)))]
+    settings = {"workers": workers, "env_timeout": max(30, math.ceil(20 * longest))}
+    if envs > config.envs_per_worker or (not shareable and config.envs_per_worker > 1):
+        settings["envs_per_worker"] = envs
+    return settings

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import logging
 
 import zmq
@@ -14,8 +13,8 @@ from a3c.launch.processes.process import POLL_SECONDS, wait_for
 from a3c.launch.processes.scratch import actor_endpoint, journal_folder
 from a3c.launch.processes.supervisor import Supervisor
 from a3c.launch.training.learner_process import LearnerProcess
-from a3c.launch.training.monitor import Monitor
-from a3c.launch.training.probe import EnvInfo, describe_env, probe
+from a3c.launch.training.monitor import Monitor, WaitNotice
+from a3c.launch.training.probe import EnvInfo, KnownEnv, describe_env, probe
 from a3c.learner.startup import LearnerSpec, LocalActors, open_learner
 from a3c.transport.shared_memory import PublishedWeights, SharedModel
 from a3c.workers.envs.setup import EnvSetup
@@ -26,15 +25,16 @@ log = logging.getLogger(__name__)
 
 
 def run_in_processes(
-    setup: EnvSetup, spec: LearnerSpec, seed_offset: int, monitor: Monitor, interrupts: Interrupts
+    setup: EnvSetup,
+    spec: LearnerSpec,
+    seed_offset: int,
+    monitor: Monitor,
+    interrupts: Interrupts,
+    known: KnownEnv | None,
 ) -> None:
     supervisor = Supervisor(env_has_worked=monitor.env_has_worked)
     if setup.config.workers:
-        info = probe(
-            setup,
-            functools.partial(_while_probing, monitor, interrupts),
-            env_has_worked=monitor.env_has_worked,
-        )
+        info = probe(setup, WaitNotice(interrupts.check), known, env_has_worked=monitor.env_has_worked)
         spec, worker_spec = _connect_specs(setup, spec, info, actor_endpoint(setup.scratch), seed_offset)
     learner = LearnerProcess(spec, monitor)
     try:
@@ -65,11 +65,16 @@ def run_in_processes(
 
 
 def run_serially(
-    setup: EnvSetup, spec: LearnerSpec, seed_offset: int, monitor: Monitor, interrupts: Interrupts
+    setup: EnvSetup,
+    spec: LearnerSpec,
+    seed_offset: int,
+    monitor: Monitor,
+    interrupts: Interrupts,
+    known: KnownEnv | None,
 ) -> None:
     """No timeouts or restarts, so a breakpoint can stand anywhere and an env's exception comes through."""
     spec, worker_spec = _connect_specs(
-        setup, spec, describe_env(setup, new_vitals()), "inproc://learner", seed_offset
+        setup, spec, describe_env(setup, new_vitals(), known), "inproc://learner", seed_offset
     )
     supervisor = Supervisor()
     supervisor.assign(worker_spec)
@@ -97,11 +102,6 @@ def run_serially(
         except Exception:
             loop.save_before_failing()
             raise
-
-
-def _while_probing(monitor: Monitor, interrupts: Interrupts) -> None:
-    interrupts.check()
-    monitor.show_starting()
 
 
 def _connect_specs(

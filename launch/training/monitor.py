@@ -34,6 +34,20 @@ ENDINGS = {
 }
 
 
+class WaitNotice:
+    """Says now and then what the run waits for, since building the first env may take minutes."""
+
+    def __init__(self, check_stop: Callable[[], None]) -> None:
+        self._check_stop = check_stop
+        self._began = self._spoke_at = time.monotonic()
+
+    def __call__(self) -> None:
+        self._check_stop()
+        if (now := time.monotonic()) - self._spoke_at >= LINE_SECONDS:
+            self._spoke_at = now
+            log.info("Waiting for one env to start, to learn its spaces: %s", duration(now - self._began))
+
+
 class Monitor:
     """Turns each of the learner's events into what the user sees, and into what the run directory keeps."""
 
@@ -54,7 +68,6 @@ class Monitor:
         self.env_has_worked = directory.has_trained_on(setup.config)
         self.secret, self.port = directory.secret(), directory.last_port()
         self.started = self.wants_stop = self.is_ending = False
-        self._began = self._spoke_at = time.monotonic()
         self.outcome: events.Outcome | None = None
         self.learner_pid = os.getpid()
         self.local_health: Callable[[], list[Health]] = list
@@ -86,12 +99,6 @@ class Monitor:
                 self.is_ending = True
             case events.Done():
                 self.outcome = event.outcome
-
-    def show_starting(self) -> None:
-        """Called often while the first env is built, which may take minutes."""
-        if (now := time.monotonic()) - self._spoke_at >= LINE_SECONDS:
-            self._spoke_at = now
-            log.info("Waiting for one env to start, to learn its spaces: %s", duration(now - self._began))
 
     def conclude(self, *, failed: bool) -> None:
         if not self.started:

@@ -1,5 +1,6 @@
 """From what the user asked for to a checked config. Its imports are light, so mistakes fail at once."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +37,7 @@ class Plan:
     given: list[str]  # the settings that the user named, and that have an effect
     warnings: list[str]
     ranks: int = 1
+    made_from: tuple[Mapping[str, Any], ...] = ()  # of a new run: the command's defaults, then the user's
 
     def __post_init__(self) -> None:
         if self.ranks == 1:
@@ -67,11 +69,20 @@ def plan_start(
     from_file = _read_file(file.expanduser(), stored, settings) if file else {}
     if resumes:
         config = layers.revise(stored, {} if "listen" in stored else defaults, from_file, settings)
-    else:
+        return _plan(config, run_dir, [from_file, settings], resumes=True)
+    config = layers.resolve(defaults, from_file, settings)
+    if config.init_from:
+        defaults = {**defaults, **_network_of(config.init_from)}
         config = layers.resolve(defaults, from_file, settings)
-        if config.init_from:
-            config = layers.resolve(defaults, _network_of(config.init_from), from_file, settings)
-    return _plan(config, run_dir, [from_file, settings], resumes=resumes)
+    plan = _plan(config, run_dir, [from_file, settings], resumes=False)
+    return dataclasses.replace(plan, made_from=(defaults, from_file, settings))
+
+
+def plan_chosen(plan: Plan, algo: str, chosen: Mapping[str, Any]) -> Plan:
+    """The same run, with the algorithm that `--algo auto` chose, and its settings under the user's."""
+    config = layers.resolve(*plan.made_from, {"algo": algo, "preset": plan.config.preset}, chosen=chosen)
+    _, *sources = plan.made_from
+    return _plan(config, plan.run_dir, sources, resumes=False)
 
 
 def plan_resume(run_dir: Path, changes: Mapping[str, Any]) -> Plan:

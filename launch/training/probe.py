@@ -1,9 +1,11 @@
 """Builds one env and the network before a run starts, to learn their sizes and to refuse bad input early."""
 
+import functools
 import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.vitals import Vitals, back_off
 
 log = logging.getLogger(__name__)
+Answer = TypeVar("Answer")
 TRIES = 3
 
 
@@ -32,10 +35,20 @@ class EnvInfo:
     notes: list[str]
 
 
-def describe_env(setup: EnvSetup, vitals: Vitals) -> EnvInfo:
+class KnownEnv(NamedTuple):
+    """What was learned from an env that has been built already."""
+
+    spaces: Spaces
+    notes: list[str]
+
+
+def describe_env(setup: EnvSetup, vitals: Vitals, known: KnownEnv | None = None) -> EnvInfo:
     config = setup.config
-    with open_envs(setup, 1, 0, np.random.default_rng(config.seed), vitals) as envs:
-        spaces, notes = envs.spaces, envs.pool.instances[0].notes(envs.spaces)
+    if known:
+        spaces, notes = known
+    else:
+        with open_envs(setup, 1, 0, np.random.default_rng(config.seed), vitals) as envs:
+            spaces, notes = envs.spaces, envs.pool.instances[0].notes(envs.spaces)
     size = (config.rollout + 1) * config.envs_per_worker * spaces.step_bytes
     if size > protocol.MAX_PAYLOAD_BYTES // 2:
         raise UsageError(
@@ -46,13 +59,26 @@ def describe_env(setup: EnvSetup, vitals: Vitals) -> EnvInfo:
     return EnvInfo(spaces, ModelSize.of(policy), str(policy.layout), notes)
 
 
-def probe(setup: EnvSetup, check_stop: Callable[[], None], *, env_has_worked: bool = False) -> EnvInfo:
-    """`describe_env` in a process of its own, which is gone, simulators and all, before any worker starts."""
+def probe(
+    setup: EnvSetup, check_stop: Callable[[], None], known: KnownEnv | None = None, *, env_has_worked: bool
+) -> EnvInfo:
+    """`describe_env` in a process of its own."""
     patience = setup.config.patience if env_has_worked else 0.0
+    return ask_env_process(setup, EnvInfo, functools.partial(_send_description, known), check_stop, patience)
+
+
+def ask_env_process(
+    setup: EnvSetup,
+    kind: type[Answer],
+    target: Callable[[LauncherPipe, Vitals, EnvSetup], None],
+    check_stop: Callable[[], None],
+    patience: float = 0.0,
+) -> Answer:
+    """The last `kind` that `target` sends. Its process is gone, simulators and all, when this returns."""
     began, tries = time.monotonic(), 0
     while True:
         tries += 1
-        child, events = EnvProcess(setup, new_vitals(), _send_description, setup), []
+        child, events = EnvProcess(setup, new_vitals(), target, setup), []
         try:
             child.release()
             for _, received in until_ended([child], check_stop):
@@ -63,8 +89,8 @@ def probe(setup: EnvSetup, check_stop: Callable[[], None], *, env_has_worked: bo
         finally:
             stop_all([child])
         child.kill_and_wait()
-        if info := next((event for event in events if isinstance(event, EnvInfo)), None):
-            return info
+        if answers := [event for event in events if isinstance(event, kind)]:
+            return answers[-1]
         cause = child.cause_of_death()
         if cause.kind is UsageError:
             raise UsageError(cause.text)
@@ -80,5 +106,5 @@ def probe(setup: EnvSetup, check_stop: Callable[[], None], *, env_has_worked: bo
             time.sleep(POLL_SECONDS)
 
 
-def _send_description(pipe: LauncherPipe, vitals: Vitals, setup: EnvSetup) -> None:
-    pipe.send(describe_env(setup, vitals))
+def _send_description(known: KnownEnv | None, pipe: LauncherPipe, vitals: Vitals, setup: EnvSetup) -> None:
+    pipe.send(describe_env(setup, vitals, known))

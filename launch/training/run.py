@@ -19,8 +19,9 @@ from a3c.launch.runs.run_directory import RunDirectory, find_checkpoint
 from a3c.launch.runs.run_log import RunLog
 from a3c.launch.tools.evaluation import EvaluationJob, summary_line
 from a3c.launch.training import local
-from a3c.launch.training.monitor import Callback, Monitor
+from a3c.launch.training.monitor import Callback, Monitor, WaitNotice
 from a3c.launch.training.plan import Plan
+from a3c.launch.training.probe import KnownEnv
 from a3c.learner.events import Outcome
 from a3c.learner.startup import LearnerSpec
 from a3c.workers import linux
@@ -36,7 +37,7 @@ def run_training(
 ) -> tuple[Path, Outcome, dict[str, Any]]:
     """Returns the run directory, why the run ended, and its last metrics."""
     config = _fill_unset(plan.config)
-    find_algorithm(config.algo)  # a missing module is refused now, before any simulator starts
+    algorithm = find_algorithm(config.algo)  # a missing module is refused now, before any simulator starts
     directory = RunDirectory(plan.run_dir or RunDirectory.default_path(config))
     with contextlib.ExitStack() as stack:
         run_log = stack.enter_context(RunLog(quiet=quiet))
@@ -46,17 +47,18 @@ def run_training(
             raise UsageError(
                 f"{directory.path} already holds a run: go on with `a3c resume`, or choose another --run-dir"
             )
-        for warning in plan.warnings:
-            log.warning("%s", warning)
-        if plan.resumes:
-            for warning in directory.damage().values():
-                log.warning("%s", warning)
-            if config.on_failure == "ignore" and "on_failure" not in plan.given:
-                log.info("This run ignores steps that the env fails on; --on-failure penalize changes that")
-        _check_replay(directory, config, resumes=plan.resumes)
         setup = EnvSetup(config, stack.enter_context(scratch_folder()), pickled_factory)
         output = CappedFile(lambda: directory.env_output)
         stack.enter_context(collecting_output(setup.scratch, output))
+        known = None
+        if algorithm.is_chosen_later:
+            from a3c.launch.training.choosing import settle
+
+            plan, known = settle(plan, setup, WaitNotice(interrupts.check))
+            config = _fill_unset(plan.config)
+            setup = dataclasses.replace(setup, config=config)
+        _warn_at_start(plan, directory)
+        _check_replay(directory, config, resumes=plan.resumes)
         initial = None
         if config.init_from and not directory.archive.newest_first():
             initial = find_checkpoint(config.init_from)[1]
@@ -71,7 +73,7 @@ def run_training(
                 threads=_learner_threads(config),
                 ranks=plan.ranks,
             )
-            _supervise(setup, spec, len(directory.starts()), monitor, interrupts)
+            _supervise(setup, spec, len(directory.starts()), monitor, interrupts, known)
         if output.has_written:
             log.info("What the env printed is in %s", directory.env_output)
         monitor.summarize()
@@ -85,14 +87,29 @@ def run_training(
     return directory.path, monitor.outcome or "stopped", monitor.metrics
 
 
+def _warn_at_start(plan: Plan, directory: RunDirectory) -> None:
+    for warning in plan.warnings:
+        log.warning("%s", warning)
+    if plan.resumes:
+        for warning in directory.damage().values():
+            log.warning("%s", warning)
+        if plan.config.on_failure == "ignore" and "on_failure" not in plan.given:
+            log.info("This run ignores steps that the env fails on; --on-failure penalize changes that")
+
+
 def _supervise(
-    setup: EnvSetup, spec: LearnerSpec, seed_offset: int, monitor: Monitor, interrupts: Interrupts
+    setup: EnvSetup,
+    spec: LearnerSpec,
+    seed_offset: int,
+    monitor: Monitor,
+    interrupts: Interrupts,
+    known: KnownEnv | None,
 ) -> None:
     run = local.run_serially if setup.config.serial else local.run_in_processes
     failed = False
     try:
         with contextlib.closing(monitor.evaluator):
-            run(setup, spec, seed_offset, monitor, interrupts)
+            run(setup, spec, seed_offset, monitor, interrupts, known)
             if monitor.outcome != "stopped":
                 monitor.evaluator.drain(interrupts.check)
     except Exception as error:

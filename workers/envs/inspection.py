@@ -1,6 +1,7 @@
 """Steps an env at random and notes every way in which it breaks Gymnasium's rules."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,9 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from a3c.arrays import Array
+from a3c.auto.facts import EnvFacts, follow_from_actions
 from a3c.data.actions import ActionDecoder
+from a3c.data.goals import ACHIEVED, DESIRED, goal_leaf
 from a3c.data.masks import NOTHING_LEGAL, leaves_nothing_legal, mask_is_late
 from a3c.data.observations import ObservationBuffer
 from a3c.data.spaces import MASK, Spaces
@@ -36,6 +39,16 @@ class InspectionReport:
     episodes: int = 0
     returns: list[float] = field(default_factory=list)  # of those episodes
     cpu_share: float = 0.0  # of this process, while stepping; an external simulator leaves it near 0
+    actions: list[Array] = field(default_factory=list)  # of each step, in the first env, as are `rewards`
+    rewards: list[float] = field(default_factory=list)
+    has_goals: bool = False  # whether `compute_reward` has given what each step paid
+
+    def facts(self) -> EnvFacts:
+        """The first step is left out if there are others, since it often loads or compiles something."""
+        steps = self.step_seconds[1:] or self.step_seconds or [0.0]
+        resets = sum(self.reset_seconds[1:])
+        is_sparse = not self.episodes and follow_from_actions(np.array(self.rewards), np.array(self.actions))
+        return EnvFacts(self.spaces, (sum(steps) + resets) / len(steps), self.has_goals, is_sparse)
 
 
 @dataclass
@@ -76,7 +89,8 @@ class Inspection:
         self._rng = np.random.default_rng(seed)
         self._observe(observation, info)
 
-    def run(self, steps: int, seconds: float) -> None:
+    def steps(self, steps: int, seconds: float) -> Iterator[int]:
+        """Takes up to that many, for up to that long. After each, it yields how many `findings` covers."""
         findings, decoder = self.findings, ActionDecoder(self.findings.spaces)
         policy = RandomPolicy(findings.spaces)
         began, cpu_began = time.perf_counter(), time.process_time()
@@ -87,9 +101,11 @@ class Inspection:
             before = time.perf_counter()
             result = self._env.step(action)
             findings.step_seconds.append(time.perf_counter() - before)
+            findings.actions.append(actions[0])
             if ended := self._check_step(result):
                 findings.episodes += ended
                 self._reset()
+            yield len(findings.step_seconds)
         findings.cpu_share = (time.process_time() - cpu_began) / (time.perf_counter() - began)
         if findings.episodes > 0.9 * self._count * len(findings.step_seconds) > 9:
             findings.notes.append(ONE_STEP)
@@ -111,15 +127,27 @@ class Inspection:
         )
         if late := mask_is_late(self.findings.spaces, info):
             self._expect(False, late, info)
+        if self.findings.has_goals or len(self.findings.step_seconds) == 1:
+            self.findings.has_goals = self._pays_by_goal(observation, reward, info)
         if vectorized:
             self._check_final_observations(observation, np.logical_or(terminated, truncated), info)
         elif not terminated:
             self._observe(observation, info, is_acted_on=not truncated)
+        self.findings.rewards.append(float(np.ravel(reward)[0]))
         self._returns += reward
         ended = np.flatnonzero(np.logical_or(terminated, truncated))
         self.findings.returns += self._returns[ended].tolist()
         self._returns[ended] = 0
         return len(ended)
+
+    def _pays_by_goal(self, observation: Any, reward: Any, info: dict[str, Any]) -> bool:
+        try:
+            goal_leaf(self.findings.spaces)
+            compute_reward = self._env.get_wrapper_attr("compute_reward")
+            computed = compute_reward(observation[ACHIEVED], observation[DESIRED], info)
+            return bool(np.isclose(computed, reward))
+        except Exception:  # whatever is missing or broken, the env is still fit to train without hindsight
+            return False
 
     def _check_final_observations(self, observations: Any, ended: Array, info: dict[str, Any]) -> None:
         before = self._rows()

@@ -17,13 +17,17 @@ def names() -> list[str]:
     return sorted(file.stem for file in Path(__file__).parent.glob("*.toml"))
 
 
-def choose(typed: str, env: str) -> str:
-    """The preset's name. `auto` goes by the env's id."""
+def choose(typed: str, env: str, *, only_if_needed: bool = False) -> str:
+    """The preset's name. `auto` goes by the env's id.
+
+    One is needed if it also says how the env is prepared, as for Atari, and does more than tune learning.
+    """
     preset = parsers.name(typed)
     if preset == "auto" and not env:
         return "none"
     if preset == "auto":
-        return next((name for name in names() if re.fullmatch(_read(name).get("envs", ""), env)), "none")
+        found = next((name for name in names() if re.fullmatch(_read(name).get("envs", ""), env)), "none")
+        return found if _read(found).get("atari") or not only_if_needed else "none"
     if preset not in names():
         raise unknown("preset", typed, names())
     return preset

@@ -1,0 +1,169 @@
+"""`--algo auto`: what it chooses, and that a run then behaves as if the user had typed the choice."""
+
+import shlex
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import a3c
+from a3c.auto.choice import choose
+from a3c.auto.facts import EnvFacts
+from a3c.config.layers import resolve
+from a3c.data.gym_spaces import read_spaces
+from a3c.launch.cli import main
+from support.commands import address, run
+from support.tasks import AWKWARD, box
+
+TASK, REACH = "support.tasks:Task", "support.tasks:Reach"
+IMAGE = box(3, 32, 32, low=0, high=255, dtype=np.uint8)
+CHEAP, SLOW = 2e-5, 0.02
+
+
+def stored(run_dir="run"):
+    return tomllib.loads(Path(run_dir, "config.toml").read_text())
+
+
+def choice_for(observations, actions, step_seconds, **settings):
+    config = resolve({"env": "Unknown-v0", "algo": "auto", "workers": 2}, settings)
+    found = read_spaces(observations, actions, rules=config.input_rules)
+    return choose(EnvFacts(found, step_seconds), config)
+
+
+@pytest.mark.parametrize(
+    ("observations", "actions", "step_seconds", "settings", "algo"),
+    [
+        (box(3), box(2), CHEAP, {"steps": "100k"}, "sac"),
+        (box(3), spaces.MultiDiscrete([2, 3]), CHEAP, {"steps": "100k"}, "dqn"),
+        (box(3), box(2), CHEAP, {"steps": "5M"}, "ppo"),
+        (box(3), box(2), SLOW, {"steps": "5M"}, "sac"),
+        (box(3), box(2), SLOW, {"steps": "5M", "workers": 500}, "ppo"),
+        (box(3), box(2), CHEAP, {"time_limit": "1m"}, "ppo"),
+        (box(3), box(2), CHEAP, {"time_limit": "1m", "steps": "100k"}, "ppo"),
+        (box(3), box(2), SLOW, {"time_limit": "1m"}, "sac"),
+        (box(3), box(2), SLOW, {"recurrent": "gru"}, "ppo"),
+        (box(3), box(2, high=np.inf), SLOW, {}, "ppo"),
+        (box(3), spaces.Tuple([box(1), spaces.Discrete(2)]), SLOW, {}, "ppo"),
+        (box(3), box(2), CHEAP, {"hindsight": True}, "sac"),
+        (IMAGE, spaces.Discrete(2), CHEAP, {"steps": "10k"}, "ppo"),
+        (IMAGE, spaces.Discrete(2), 1.0, {}, "dqn"),
+    ],
+)
+def test_the_algorithm_follows_the_spaces_the_cost_and_the_budget(
+    observations, actions, step_seconds, settings, algo
+):
+    assert choice_for(observations, actions, step_seconds, **settings).algo == algo
+
+
+def test_the_choice_is_said_stored_and_kept_by_a_resume():
+    words = ("train", "--env", REACH, "--algo", "auto", "--run-dir", "run", "--resume")
+    assert "Chose --algo sac" in run(*words, "--steps", 300).stdout
+    first = stored()
+    assert first["algo"] == "sac" and "Chose --algo sac" in Path("run/log.txt").read_text()
+    assert "Chose" not in run(*words, "--steps", "1G", "--time-limit", 1).stdout
+    assert stored() == first | {"steps": 10**9, "time_limit": 1}
+
+
+def test_the_flags_that_it_prints_repeat_the_choice():
+    common = ("train", "--env", "FrozenLake-v1", "--steps", 200, "--seed", 1, "--serial")
+    said = run(*common, "--algo", "auto", "--run-dir", "run").stdout
+    run(*common, *shlex.split(said.partition("Chose ")[2].partition(", as ")[0]), "--run-dir", "again")
+    assert stored() == stored("again") and stored()["value_loss"] == "squared"
+
+
+def test_flags_win_and_one_that_the_choice_does_not_use_is_warned_of(capsys):
+    a3c.train("FrozenLake-v1", algo="auto", steps=100, n_step=3, lr=0.01, epochs=2, run_dir="run")
+    said = capsys.readouterr()
+    assert (stored()["algo"], stored()["n_step"], stored()["lr"]) == ("dqn", 3, 0.01)
+    assert "--n-step" not in said.out and "--algo dqn does not use --epochs" in said.err
+
+
+def test_a_bad_value_is_refused_before_any_env_is_built():
+    with pytest.raises(a3c.UsageError, match="tau"):
+        a3c.train("support.faulty:Fragile", algo="auto", tau=5)
+    assert not Path("built").exists()
+
+
+def test_an_id_brings_no_tuned_settings_but_atari_is_still_prepared():
+    assert resolve({"env": "CartPole-v1", "algo": "auto"}).preset == "none"
+    assert resolve({"env": "CartPole-v1", "algo": "auto", "preset": "cartpole"}).preset == "cartpole"
+    assert resolve({"env": "ALE/Pong-v5", "algo": "auto"}).atari
+
+
+def test_measuring_builds_no_more_envs_than_another_run_and_takes_few_steps():
+    a3c.train("support.faulty:Fragile", algo="auto", steps=100, workers=1)
+    assert len(Path("built").read_text().split()) == 2
+    finished = a3c.train("support.unreliable:Unreliable", algo="auto", steps=400, workers=1)
+    assert Path("finished").stat().st_size <= finished.metrics["steps"] + 4 + 3 * 8  # rollouts under way
+
+
+def test_a_slow_env_gets_a_replay_whatever_the_budget():
+    slow = {"env_args": {"pause": 0.01}, "steps": "1G", "workers": 1, "run_dir": "run"}
+    a3c.train("support.unreliable:Unreliable", algo="auto", callback=lambda _: True, **slow)
+    assert stored()["algo"] == "dqn"
+
+
+@pytest.mark.parametrize("fault", ["segfault", "raise", "nan"])
+def test_an_env_that_fails_while_it_is_measured_still_trains(fault):
+    Path(fault).touch()
+    finished = a3c.train("support.unreliable:Unreliable", algo="auto", env_args={"watches": True}, steps=100)
+    assert finished.outcome == "steps" and not Path(fault).exists()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("env", "arguments"),
+    [
+        *(("Awkward", {"kind": kind}) for kind in AWKWARD),
+        *((name, {}) for name in ("Mixed", "MaskedPair", "ImageAndVector", "Everything", "vector_masked")),
+    ],
+    ids=str,
+)
+def test_it_takes_every_env_that_ppo_takes(env, arguments):
+    finished = a3c.train(f"support.tasks:{env}", env_args=arguments, algo="auto", steps=700)
+    assert finished.metrics["updates"] and finished.metrics["failed_episodes"] == 0
+
+
+@pytest.mark.parametrize(
+    ("wrappers", "hindsight"), [([], True), (["gymnasium.wrappers:NormalizeReward"], False)]
+)
+def test_hindsight_is_chosen_if_compute_reward_gives_what_steps_pay(wrappers, hindsight, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    a3c.train("goals:BitFlip", wrappers=wrappers, algo="auto", steps=200, serial=True, run_dir="run")
+    assert stored()["hindsight"] is hindsight
+
+
+@pytest.mark.parametrize(("env", "hold"), [("MountainCarContinuous-v0", 50), ("Pendulum-v1", 1)])
+def test_random_actions_are_held_only_where_no_reward_has_been_found(env, hold):
+    a3c.train(env, algo="auto", steps="20k", callback=lambda _: True, run_dir="run")
+    assert (stored()["warm_up_hold"], stored()["warm_up"]) == (hold, 1000 if hold > 1 else 500)
+
+
+def test_saved_weights_decide_the_algorithm():
+    a3c.train(TASK, algo="impala", steps=100, hidden=8, run_dir="first")
+    a3c.train(TASK, algo="auto", steps=100, init_from="first", run_dir="run")
+    assert (stored()["algo"], stored()["hidden"]) == ("ppo", [8])
+
+
+def test_a_learner_without_workers_measures_an_env_or_says_what_to_do(start):
+    words = ("learner", "--algo", "auto", "--listen", "127.0.0.1:0", "--steps", 600, "--run-dir", "run")
+    assert "`a3c check` on a worker" in run(*words, "--env", "elsewhere:Env", expect=2).stderr
+    learner = start(*words, "--env", REACH)
+    address()
+    worker = start("worker", "--connect", "run", "--env", REACH, "--workers", 1)
+    assert learner.wait() == worker.wait() == 0 and stored()["algo"] == "sac"
+
+
+def test_a_cluster_job_makes_the_choice_with_every_flag(capsys):
+    assert main(["launch", "slurm", "--dry-run", "--env", TASK, "--algo", "auto", "--tau", "0.5"]) == 0
+    script = capsys.readouterr().out
+    assert "--algo auto" in script and "--tau 0.5" in script
+
+
+def test_check_says_what_it_would_choose_and_suggests_it(capsys):
+    assert main(["check", "--env", REACH]) == 0
+    said = capsys.readouterr().out
+    assert "for 100,000 steps, auto takes --algo sac" in said
+    assert "--algo auto" in said.partition("suggested:")[2]
