@@ -35,3 +35,10 @@ def test_the_meter_agrees_with_the_trainer(flags):
 )
 def test_the_suite_refuses_mistakes_before_it_installs_anything(words, cause):
     assert cause in benchmark("suite.py", *words, expect=2).stderr
+
+
+def test_the_suite_scores_a_run_once_and_sums_up():
+    words = ("pendulum", "--seeds", 1, 1, "--flags=--steps 100", "--variant", "rewards")
+    first, again = (benchmark("defaults.py", *words, "--results", "results") for _ in range(2))
+    [line] = map(json.loads, Path("results").read_text().splitlines())
+    assert -2000 < line["score"] < -500 and "0 of 1 medians" in first.stdout and again.stdout == first.stdout
