@@ -6,10 +6,11 @@ from a3c.algorithms import Algorithm
 from a3c.algorithms.dqn import DQNSettings
 from a3c.algorithms.ppo import PPOSettings
 from a3c.algorithms.sac import SACSettings
+from a3c.algorithms.td3 import TD3Settings
 
 
 @dataclass(frozen=True, kw_only=True)
-class AutoSettings(DQNSettings, SACSettings, PPOSettings):
+class AutoSettings(DQNSettings, SACSettings, TD3Settings, PPOSettings):
     """Those of every algorithm that it chooses among, so that a mistake is found before any env starts."""
 
 

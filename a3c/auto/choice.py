@@ -10,15 +10,14 @@ from a3c.auto.facts import EnvFacts
 from a3c.config.command_line import flags_for
 from a3c.config.replay import ReplaySettings
 from a3c.config.settings import Config
+from a3c.data.spaces import Spaces
 
-# What a replay's updates cost per env step, on one core. They are not measured, so that a busy moment cannot
-# change the choice.
-REPLAY_SECONDS, REPLAY_SECONDS_WITH_IMAGES = 1.5e-3, 50e-3
-# A replay needs a tenth of PPO's steps or fewer, so it is still ahead when it holds the envs back this much.
+# A replay needs far fewer steps than PPO, so it is still ahead when it holds the envs back this much.
 TOLERATED_SLOWDOWN = 4
-MAX_SECONDS_ON_CHEAP_STEPS = 750
+# Where steps are cheap, the user waits for the updates alone. These limit that, per step and in all.
+MAX_SECONDS_PER_CHEAP_STEP, MAX_SECONDS_ON_CHEAP_STEPS = 3e-3, 750
+MAX_WARM_UP_SHARE = 0.25
 SEARCH_SHARE, MAX_SEARCH_STEPS, SEARCH_HOLD = 0.05, 5000, 50
-BY_HEAD = {"stochastic": "ppo", "squashed": "sac", "deterministic": "td3", "q": "dqn"}
 
 
 @dataclass(frozen=True)
@@ -35,58 +34,74 @@ class Choice:
         return f"{shlex.join(flags_for({'algo': self.algo} | settings))}, as {self.reason}"
 
 
-def choose(env: EnvFacts, config: Config, saved_head: str | None = None) -> Choice:
-    """`saved_head` is that of the weights that the run starts from, which only one algorithm can take."""
-    if saved_head:
-        algo, reason = BY_HEAD[saved_head], "the run starts from such a policy"
-    else:
-        algo, reason = _algorithm(env, config)
-    return Choice(algo, SETTINGS[algo](env, config), reason)
-
-
-def _algorithm(env: EnvFacts, config: Config) -> tuple[str, str]:
+def choose(env: EnvFacts, config: Config, saved: Config | None = None) -> Choice:
+    """`saved` is that of the weights that the run starts from."""
     spaces = env.spaces
+    if saved:
+        algo = "ppo" if saved.head == "stochastic" else saved.algo
+        return Choice(algo, {}, "the run starts from such a policy")
     if config.recurrent != "none":
-        return "ppo", "the replay algorithms have no memory"
+        return Choice("ppo", {}, "the replay algorithms have no memory")
     if spaces.choices and spaces.continuous:
-        return "ppo", "the actions are partly discrete and partly continuous"
+        return Choice("ppo", {}, "the actions are partly discrete and partly continuous")
     if not spaces.bounded.all():
-        return "ppo", "an action has no bounds"
-    replay, actions = ("dqn", "discrete") if spaces.choices else ("sac", "continuous")
+        return Choice("ppo", {}, "an action has no bounds")
+    if not (reason := _reason_for_a_replay(env, config)):
+        return Choice("ppo", {}, f"{_steps_of(env)} come faster than a replay could learn from them")
+    algo, actions = ("dqn", "discrete") if spaces.choices else ("sac", "continuous")
+    return Choice(algo, _replay_settings(env, config), f"the actions are {actions}, and {reason}")
+
+
+def _reason_for_a_replay(env: EnvFacts, config: Config) -> str | None:
     if config.hindsight or env.has_goals:
-        return replay, f"the actions are {actions}, and the env has goals that a replay can relabel"
-    cost = REPLAY_SECONDS_WITH_IMAGES if spaces.has_images else REPLAY_SECONDS
-    step = f"{env.step_seconds * 1000:.2g} ms" if env.step_seconds < 0.01 else f"{env.step_seconds:.2g} s"
+        return "the env has goals that a replay can relabel"
+    if env.step_seconds is None:
+        return "an env that failed before a step was timed is taken to be slow"
+    cost = _replay_seconds_per_step(env.spaces)
     if env.step_seconds / max(1, config.workers or 0) >= cost / TOLERATED_SLOWDOWN:
-        return replay, f"the actions are {actions}, and steps of {step} leave time to learn from a replay"
+        return f"{_steps_of(env)} leave time to learn from a replay"
     seconds = min(MAX_SECONDS_ON_CHEAP_STEPS, config.time_limit or math.inf)
-    if config.steps and config.steps * cost <= seconds and not spaces.has_images:
-        return replay, f"the actions are {actions}, and a replay gets the most out of {config.steps:,} steps"
-    return "ppo", f"steps of {step} come faster than a replay could learn from them"
+    if config.steps and config.steps * cost <= seconds and cost <= MAX_SECONDS_PER_CHEAP_STEP:
+        return f"a replay gets the most out of {config.steps:,} steps"
+    return None
 
 
-def _for_ppo(env: EnvFacts, config: Config) -> dict[str, Any]:
-    return {}
+def _replay_seconds_per_step(spaces: Spaces) -> float:
+    """Roughly, on one core. It is not timed, so that a busy moment cannot change the choice."""
+    inputs = sum(leaf.input_shape[0] for leaf in spaces.observations if leaf.kind != "image")
+    # DQN has 8 outputs for each choice, and weighs all of them anew for each part of the action.
+    outputs = spaces.continuous + sum(spaces.choices) * (8 + len(spaces.choices) / 10)
+    seconds = 1.5e-3 * max(1, (inputs + outputs) / 400)  # up to that width, the hidden layers dominate
+    return seconds + 50e-3 if spaces.has_images else seconds
 
 
-def _for_continuous_replay(env: EnvFacts, config: Config) -> dict[str, Any]:
+def _replay_settings(env: EnvFacts, config: Config) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    steps = _expected_steps(env, config)
+    warm_up = min(ReplaySettings.warm_up, MAX_WARM_UP_SHARE * steps)
     if env.has_goals:
-        return {"hindsight": True}
-    if env.is_sparse:
+        settings["hindsight"] = True
+    elif env.spaces.continuous and env.is_sparse:
         # A policy would only learn to save effort, and then never move. So random play must find the reward.
-        steps = min(MAX_SEARCH_STEPS, int(SEARCH_SHARE * config.steps)) if config.steps else MAX_SEARCH_STEPS
-        return {"warm_up": max(steps, ReplaySettings.warm_up), "warm_up_hold": SEARCH_HOLD}
-    return {}
-
-
-def _for_dqn(env: EnvFacts, config: Config) -> dict[str, Any]:
-    if env.has_goals:
-        return {"hindsight": True}
-    if all(leaf.kind == "discrete" for leaf in env.spaces.observations):
+        warm_up = max(warm_up, min(MAX_SEARCH_STEPS, SEARCH_SHARE * steps))
+        settings["warm_up_hold"] = SEARCH_HOLD
+    elif env.spaces.choices and all(leaf.kind == "discrete" for leaf in env.spaces.observations):
         # Each state gets a value of its own, so exact targets pay more than quick ones: longer targets
         # would count the actors' random actions, and quantiles round off chances.
-        return {"n_step": 1, "value_loss": "squared"}
-    return {}
+        settings |= {"n_step": 1, "value_loss": "squared"}
+    if warm_up != ReplaySettings.warm_up:
+        settings["warm_up"] = math.ceil(warm_up)
+    return settings
 
 
-SETTINGS = {"ppo": _for_ppo, "sac": _for_continuous_replay, "td3": _for_continuous_replay, "dqn": _for_dqn}
+def _expected_steps(env: EnvFacts, config: Config) -> float:
+    steps = config.steps or math.inf
+    if not config.time_limit:
+        return steps
+    interval = (env.step_seconds or 0) / max(1, config.workers or 0)
+    return min(steps, config.time_limit / max(interval, _replay_seconds_per_step(env.spaces)))
+
+
+def _steps_of(env: EnvFacts) -> str:
+    seconds = env.step_seconds or 0
+    return f"steps of {seconds * 1000:.2g} ms" if seconds < 0.09 else f"steps of {seconds:.3g} s"

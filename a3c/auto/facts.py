@@ -15,9 +15,9 @@ class EnvFacts:
     """All that the choice may go by. The env's name is not among it."""
 
     spaces: Spaces
-    step_seconds: float  # with each step's share of a reset
+    step_seconds: float | None  # with each step's share of a reset; None if no step was finished
     has_goals: bool = False  # its `compute_reward` gives what its steps pay
-    is_sparse: bool = False  # nothing that happened in it has changed a reward or ended an episode
+    is_sparse: bool = False  # nothing that happened in it has changed a reward or terminated an episode
 
 
 def follow_from_actions(rewards: Array, actions: Array) -> bool:

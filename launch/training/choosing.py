@@ -1,9 +1,9 @@
 """Settles `--algo auto`: measures one env, and plans the run again with what was chosen for it."""
 
 import contextlib
+import dataclasses
 import logging
 from collections.abc import Callable
-from pathlib import Path
 
 from a3c.auto.choice import choose
 from a3c.errors import RunFailed, UsageError
@@ -35,8 +35,11 @@ def settle(plan: Plan, setup: EnvSetup, check_stop: Callable[[], None]) -> tuple
         if config.workers:
             raise
         raise type(error)(f"{error}\n{NOT_HERE}") from error
-    saved_head = find_checkpoint(Path(config.init_from))[1].config.head if config.init_from else None
-    choice = choose(report.facts(), config, saved_head)
+    facts = report.facts()
+    if "hindsight" in plan.given and not config.hindsight:
+        facts = dataclasses.replace(facts, has_goals=False)
+    saved = find_checkpoint(config.init_from)[1].config if config.init_from else None
+    choice = choose(facts, config, saved)
     chosen = plan_chosen(plan, choice.algo, choice.settings)
     log.info("Chose %s", choice.describe(overridden=plan.given))
     return chosen, KnownEnv(report.spaces, report.notes)
@@ -44,7 +47,8 @@ def settle(plan: Plan, setup: EnvSetup, check_stop: Callable[[], None]) -> tuple
 
 def _inspect_here(setup: EnvSetup) -> InspectionReport:
     reports: list[InspectionReport] = []
-    _inspect(reports.append, new_vitals(), setup)
+    with contextlib.chdir(setup.folder):  # goes back afterwards, wherever the env went
+        _inspect(reports.append, new_vitals(), setup)
     return reports[-1]
 
 

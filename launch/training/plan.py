@@ -79,10 +79,12 @@ def plan_start(
 
 
 def plan_chosen(plan: Plan, algo: str, chosen: Mapping[str, Any]) -> Plan:
-    """The same run, with the algorithm that `--algo auto` chose, and its settings under the user's."""
-    config = layers.resolve(*plan.made_from, {"algo": algo, "preset": plan.config.preset}, chosen=chosen)
+    """The same run, with the algorithm that `--algo auto` chose. It has only the warnings that are new."""
+    settled = {"algo": algo, "preset": plan.config.preset, "steps": plan.config.steps}
+    config = layers.resolve(*plan.made_from, settled, chosen=chosen)
     _, *sources = plan.made_from
-    return _plan(config, plan.run_dir, sources, resumes=False)
+    new = _plan(config, plan.run_dir, sources, resumes=False)
+    return dataclasses.replace(new, warnings=[text for text in new.warnings if text not in plan.warnings])
 
 
 def plan_resume(run_dir: Path, changes: Mapping[str, Any]) -> Plan:

@@ -90,6 +90,9 @@ def ask_env_process(
             stop_all([child])
         child.kill_and_wait()
         if answers := [event for event in events if isinstance(event, kind)]:
+            if child.ended_by_itself:
+                cause = child.cause_of_death()
+                log.warning("the env %s", cause.text, extra={"details": cause.details})
             return answers[-1]
         cause = child.cause_of_death()
         if cause.kind is UsageError:

@@ -47,6 +47,7 @@ def run_training(
             raise UsageError(
                 f"{directory.path} already holds a run: go on with `a3c resume`, or choose another --run-dir"
             )
+        _warn_at_start(plan, directory)
         setup = EnvSetup(config, stack.enter_context(scratch_folder()), pickled_factory)
         output = CappedFile(lambda: directory.env_output)
         stack.enter_context(collecting_output(setup.scratch, output))
@@ -57,7 +58,7 @@ def run_training(
             plan, known = settle(plan, setup, WaitNotice(interrupts.check))
             config = _fill_unset(plan.config)
             setup = dataclasses.replace(setup, config=config)
-        _warn_at_start(plan, directory)
+            _warn_at_start(plan, directory)
         _check_replay(directory, config, resumes=plan.resumes)
         initial = None
         if config.init_from and not directory.archive.newest_first():

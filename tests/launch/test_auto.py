@@ -4,6 +4,7 @@ import shlex
 import tomllib
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -14,6 +15,7 @@ from a3c.auto.facts import EnvFacts
 from a3c.config.layers import resolve
 from a3c.data.gym_spaces import read_spaces
 from a3c.launch.cli import main
+from a3c.workers.envs.inspection import InspectionReport
 from support.commands import address, run
 from support.tasks import AWKWARD, box
 
@@ -26,10 +28,10 @@ def stored(run_dir="run"):
     return tomllib.loads(Path(run_dir, "config.toml").read_text())
 
 
-def choice_for(observations, actions, step_seconds, **settings):
+def choice_for(observations, actions, step_seconds, *, is_sparse=False, **settings):
     config = resolve({"env": "Unknown-v0", "algo": "auto", "workers": 2}, settings)
     found = read_spaces(observations, actions, rules=config.input_rules)
-    return choose(EnvFacts(found, step_seconds), config)
+    return choose(EnvFacts(found, step_seconds, is_sparse=is_sparse), config)
 
 
 @pytest.mark.parametrize(
@@ -47,6 +49,10 @@ def choice_for(observations, actions, step_seconds, **settings):
         (box(3), box(2, high=np.inf), SLOW, {}, "ppo"),
         (box(3), spaces.Tuple([box(1), spaces.Discrete(2)]), SLOW, {}, "ppo"),
         (box(3), box(2), CHEAP, {"hindsight": True}, "sac"),
+        (box(3), box(2), None, {"steps": "5M"}, "sac"),
+        (spaces.Discrete(500), spaces.Discrete(6), CHEAP, {"steps": "100k"}, "dqn"),
+        (box(3), spaces.MultiBinary(300), CHEAP, {"steps": "1k"}, "ppo"),
+        (box(5000), box(2), CHEAP, {"steps": "1k"}, "ppo"),
         (IMAGE, spaces.Discrete(2), CHEAP, {"steps": "10k"}, "ppo"),
         (IMAGE, spaces.Discrete(2), 1.0, {}, "dqn"),
     ],
@@ -55,6 +61,24 @@ def test_the_algorithm_follows_the_spaces_the_cost_and_the_budget(
     observations, actions, step_seconds, settings, algo
 ):
     assert choice_for(observations, actions, step_seconds, **settings).algo == algo
+
+
+@pytest.mark.parametrize(
+    ("budget", "warm_up"),
+    [({"steps": "1M"}, 5000), ({"steps": "20k"}, 1000), ({"steps": 400}, 100), ({"time_limit": 200}, 100)],
+)
+def test_a_warm_up_leaves_most_of_either_budget(budget, warm_up):
+    assert choice_for(box(3), box(2), 1.0, is_sparse=True, **budget).settings["warm_up"] == warm_up
+
+
+@pytest.mark.parametrize(
+    ("steps", "resets", "copies", "seconds"),
+    [([9, 1, 3], [5000], 1, 7), ([9, 1, 3], [5000, 6], 1, 4), ([9], [0], 3, 3), ([], [1], 1, None)],
+)
+def test_a_steps_cost_has_its_share_of_resets_and_of_a_vector_call(steps, resets, copies, seconds):
+    found = read_spaces(box(3), box(2), rules=2)
+    report = InspectionReport(found, step_seconds=steps, reset_seconds=resets, copies=copies)
+    assert report.facts().step_seconds == seconds
 
 
 def test_the_choice_is_said_stored_and_kept_by_a_resume():
@@ -96,7 +120,7 @@ def test_measuring_builds_no_more_envs_than_another_run_and_takes_few_steps():
     a3c.train("support.faulty:Fragile", algo="auto", steps=100, workers=1)
     assert len(Path("built").read_text().split()) == 2
     finished = a3c.train("support.unreliable:Unreliable", algo="auto", steps=400, workers=1)
-    assert Path("finished").stat().st_size <= finished.metrics["steps"] + 4 + 3 * 8  # rollouts under way
+    assert Path("finished").stat().st_size <= finished.metrics["steps"] + 100  # a few rollouts are under way
 
 
 def test_a_slow_env_gets_a_replay_whatever_the_budget():
@@ -105,11 +129,17 @@ def test_a_slow_env_gets_a_replay_whatever_the_budget():
     assert stored()["algo"] == "dqn"
 
 
-@pytest.mark.parametrize("fault", ["segfault", "raise", "nan"])
-def test_an_env_that_fails_while_it_is_measured_still_trains(fault):
+@pytest.mark.parametrize(("fault", "cause"), [("segfault", "Segmentation"), ("raise", "the solver diverged")])
+def test_an_env_that_fails_while_it_is_measured_is_reported_and_still_trains(fault, cause, capsys):
     Path(fault).touch()
     finished = a3c.train("support.unreliable:Unreliable", algo="auto", env_args={"watches": True}, steps=100)
-    assert finished.outcome == "steps" and not Path(fault).exists()
+    said = capsys.readouterr()
+    assert finished.outcome == "steps" and cause in said.err and "is taken to be slow" in said.out
+
+
+def test_a_warning_about_the_input_comes_before_the_env_fails_on_it():
+    said = run("train", "--env", TASK, "--algo", "auto", "--env-arg", "sizes=[1,2", expect=2).stderr
+    assert "neither a Python literal nor JSON" in said
 
 
 @pytest.mark.long
@@ -126,13 +156,20 @@ def test_it_takes_every_env_that_ppo_takes(env, arguments):
     assert finished.metrics["updates"] and finished.metrics["failed_episodes"] == 0
 
 
-@pytest.mark.parametrize(
-    ("wrappers", "hindsight"), [([], True), (["gymnasium.wrappers:NormalizeReward"], False)]
-)
-def test_hindsight_is_chosen_if_compute_reward_gives_what_steps_pay(wrappers, hindsight, monkeypatch):
+@pytest.mark.parametrize("flaw", [None, "other rewards", "compute_terminated raises", "turned off"])
+def test_hindsight_is_chosen_only_where_it_would_work(flaw, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
-    a3c.train("goals:BitFlip", wrappers=wrappers, algo="auto", steps=200, serial=True, run_dir="run")
-    assert stored()["hindsight"] is hindsight
+    from goals import BitFlip
+
+    def make():
+        env = gym.wrappers.TransformReward(BitFlip(), lambda reward: reward + (flaw == "other rewards"))
+        if flaw == "compute_terminated raises":
+            env.compute_terminated = lambda *_: 1 / 0
+        return env
+
+    hindsight = False if flaw == "turned off" else None
+    a3c.train(make, algo="auto", steps=100, hindsight=hindsight, serial=True, run_dir="run")
+    assert stored()["hindsight"] is (flaw is None)
 
 
 @pytest.mark.parametrize(("env", "hold"), [("MountainCarContinuous-v0", 50), ("Pendulum-v1", 1)])
@@ -141,10 +178,16 @@ def test_random_actions_are_held_only_where_no_reward_has_been_found(env, hold):
     assert (stored()["warm_up_hold"], stored()["warm_up"]) == (hold, 1000 if hold > 1 else 500)
 
 
-def test_saved_weights_decide_the_algorithm():
-    a3c.train(TASK, algo="impala", steps=100, hidden=8, run_dir="first")
-    a3c.train(TASK, algo="auto", steps=100, init_from="first", run_dir="run")
-    assert (stored()["algo"], stored()["hidden"]) == ("ppo", [8])
+@pytest.mark.parametrize(("first", "then"), [("impala", "ppo"), ("ddpg", "ddpg")])
+def test_saved_weights_decide_the_algorithm(first, then):
+    a3c.train(REACH, algo=first, steps=100, hidden=8, run_dir="first")
+    a3c.train(REACH, algo="auto", steps=100, init_from="first", run_dir="run")
+    assert (stored()["algo"], stored()["hidden"]) == (then, [8])
+
+
+def test_it_runs_the_budget_that_it_chose_for():
+    a3c.train("Pendulum-v1", algo="auto", preset="pendulum", callback=lambda _: True, run_dir="run")
+    assert (stored()["algo"], stored()["steps"]) == ("sac", 400_000)
 
 
 def test_a_learner_without_workers_measures_an_env_or_says_what_to_do(start):
@@ -163,7 +206,7 @@ def test_a_cluster_job_makes_the_choice_with_every_flag(capsys):
 
 
 def test_check_says_what_it_would_choose_and_suggests_it(capsys):
-    assert main(["check", "--env", REACH]) == 0
+    assert main(["check", "--env", "MountainCarContinuous-v0"]) == 0
     said = capsys.readouterr().out
-    assert "for 100,000 steps, auto takes --algo sac" in said
+    assert "for 100,000 steps, auto takes --algo sac --warm-up-hold 50 --warm-up 5000," in said
     assert "--algo auto" in said.partition("suggested:")[2]

@@ -1,5 +1,6 @@
 """Steps an env at random and notes every way in which it breaks Gymnasium's rules."""
 
+import statistics
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ from a3c.workers.envs.instance import EnvInstance
 from a3c.workers.envs.results import read_step, read_vector_step, resets_in_same_step
 from a3c.workers.vitals import Phase, Vitals
 
+ASSUMED_EPISODE_STEPS = 1000  # where none was seen to end
 ONE_STEP = "episodes last one step; if they should not, check the order of a step's values, and the reset"
 OVERWRITTEN = (
     "each final observation equals the next episode's first; if the env reuses its array, return a copy"
@@ -36,7 +38,9 @@ class InspectionReport:
     notes: list[str] = field(default_factory=list)  # what is worth knowing, but does no harm
     step_seconds: list[float] = field(default_factory=list)
     reset_seconds: list[float] = field(default_factory=list)
+    copies: int = 1  # that each call of a vector env steps
     episodes: int = 0
+    has_terminated: bool = False
     returns: list[float] = field(default_factory=list)  # of those episodes
     cpu_share: float = 0.0  # of this process, while stepping; an external simulator leaves it near 0
     actions: list[Array] = field(default_factory=list)  # of each step, in the first env, as are `rewards`
@@ -44,11 +48,20 @@ class InspectionReport:
     has_goals: bool = False  # whether `compute_reward` has given what each step paid
 
     def facts(self) -> EnvFacts:
-        """The first step is left out if there are others, since it often loads or compiles something."""
-        steps = self.step_seconds[1:] or self.step_seconds or [0.0]
-        resets = sum(self.reset_seconds[1:])
-        is_sparse = not self.episodes and follow_from_actions(np.array(self.rewards), np.array(self.actions))
-        return EnvFacts(self.spaces, (sum(steps) + resets) / len(steps), self.has_goals, is_sparse)
+        rewards, actions = np.array(self.rewards), np.array(self.actions)
+        is_sparse = not self.has_terminated and follow_from_actions(rewards, actions)
+        return EnvFacts(self.spaces, self._seconds_per_step(), self.has_goals, is_sparse)
+
+    def _seconds_per_step(self) -> float | None:
+        """The first step and reset count only if there is no other, since they often load something."""
+        if not self.step_seconds:
+            return None
+        step = statistics.fmean(self.step_seconds[1:] or self.step_seconds)
+        if len(self.reset_seconds) > 1:
+            reset = sum(self.reset_seconds[1:]) / len(self.step_seconds)
+        else:
+            reset = self.reset_seconds[0] / ASSUMED_EPISODE_STEPS
+        return (step + reset) / self.copies
 
 
 @dataclass
@@ -84,6 +97,7 @@ class Inspection:
         self._repeats = RepeatedObservations()
         self._same_step = instance.vectorized and resets_in_same_step(self._env)
         self._count = self._env.num_envs if instance.vectorized else 1
+        self.findings.copies = self._count
         self._returns = np.zeros(self._count)
         self._buffer = ObservationBuffer(self.findings.spaces, self._count)
         self._rng = np.random.default_rng(seed)
@@ -134,6 +148,7 @@ class Inspection:
         elif not terminated:
             self._observe(observation, info, is_acted_on=not truncated)
         self.findings.rewards.append(float(np.ravel(reward)[0]))
+        self.findings.has_terminated |= bool(np.any(terminated))
         self._returns += reward
         ended = np.flatnonzero(np.logical_or(terminated, truncated))
         self.findings.returns += self._returns[ended].tolist()
@@ -143,9 +158,10 @@ class Inspection:
     def _pays_by_goal(self, observation: Any, reward: Any, info: dict[str, Any]) -> bool:
         try:
             goal_leaf(self.findings.spaces)
-            compute_reward = self._env.get_wrapper_attr("compute_reward")
-            computed = compute_reward(observation[ACHIEVED], observation[DESIRED], info)
-            return bool(np.isclose(computed, reward))
+            arguments = observation[ACHIEVED], observation[DESIRED], info
+            if self._env.has_wrapper_attr("compute_terminated"):
+                bool(self._env.get_wrapper_attr("compute_terminated")(*arguments))
+            return bool(np.isclose(self._env.get_wrapper_attr("compute_reward")(*arguments), reward))
         except Exception:  # whatever is missing or broken, the env is still fit to train without hindsight
             return False
 
