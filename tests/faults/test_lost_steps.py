@@ -103,10 +103,10 @@ def test_a_remote_host_loses_nothing_to_segfaults_a_cut_link_a_stopped_learner_o
         learner.says("joined")
         goes_on()
         host.process.terminate()
-        learner.says("left")
+        learner.says(" left: ")
     learner.process.terminate()
     assert learner.wait() == 143
-    assert_all_are_counted(slack=0.05 * finished_steps())
+    assert_all_are_counted(slack=4)  # a step may finish just as its worker is stopped
 
 
 def test_a_worker_that_is_killed_from_outside_loses_no_step_and_fails_no_episode(start):
