@@ -28,9 +28,11 @@ def without_outliers(rewards: Array, history: RewardHistory) -> tuple[Array, Rew
     sizes = np.abs(rewards)
     while (largest := float(sizes.max())) > (limit := OUTLIER_FACTOR * max(usual, 1)):
         is_outlier = sizes > limit
+        if (beside := float(sizes[~is_outlier].max(initial=0))) > usual:
+            usual = beside  # a new worker has no history, so the rewards beside it must count too
+            continue
         recent += int(np.count_nonzero(is_outlier))
         if recent <= OUTLIERS_THAT_SET_A_SCALE:
-            usual = max(usual, float(sizes[~is_outlier].max(initial=0)))
             return rewards.clip(-max(usual, 1), max(usual, 1)), RewardHistory(usual, recent)
         # The smallest sets the scale, so that a true outlier among them is still found.
         usual, recent = float(sizes[is_outlier].min()), 0.0

@@ -69,6 +69,12 @@ def test_rewards_that_are_all_large_are_no_outliers_but_a_larger_one_among_them_
     assert without_outliers(rewards, RewardHistory(0, 0))[0].max() == 1e5
 
 
+def test_a_new_workers_first_rewards_are_judged_by_each_other():
+    rewards = np.array([[100], [95], [-300], [-40]], np.float32)
+    usual, history = without_outliers(rewards, RewardHistory(0, 0))
+    assert usual is rewards and history == (300, 0)
+
+
 def test_a_reward_that_comes_once_in_a_million_steps_is_bounded():
     config, policy, rollout = collect("CartPole-v1")
     statistics = policy.normalizer.measure(rollout)
