@@ -36,10 +36,7 @@ class Model:
     def start(self, checkpoint: Checkpoint | None, directory: Path, *, weights_only: bool) -> None:
         """Sets all of the live state, since under A3C it still holds what a learner that died left."""
         if checkpoint:
-            # Weights may well be carried over to another version of the simulator.
-            version = self.spaces.version if weights_only else checkpoint.spaces.version
-            if difference := self.spaces.difference(dataclasses.replace(checkpoint.spaces, version=version)):
-                raise UsageError(f"the checkpoint does not fit {self.config.simulator}: {difference}")
+            checkpoint.check_fits(self.spaces, self.config.simulator, any_version=weights_only)
             if checkpoint.config.head != self.config.head:
                 raise UsageError(
                     f"--algo {self.config.algo} cannot start from a policy of --algo {checkpoint.config.algo}"

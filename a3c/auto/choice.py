@@ -37,9 +37,10 @@ class Choice:
 def choose(env: EnvFacts, config: Config, saved: Config | None = None) -> Choice:
     """`saved` is that of the weights that the run starts from."""
     spaces = env.spaces
+    if saved and saved.head == "stochastic":
+        return Choice("ppo", {}, "the run starts from such a policy")
     if saved:
-        algo = "ppo" if saved.head == "stochastic" else saved.algo
-        return Choice(algo, {}, "the run starts from such a policy")
+        return Choice(saved.algo, _replay_settings(env, config), "the run starts from such a policy")
     if config.recurrent != "none":
         return Choice("ppo", {}, "the replay algorithms have no memory")
     if spaces.choices and spaces.continuous:
@@ -47,13 +48,16 @@ def choose(env: EnvFacts, config: Config, saved: Config | None = None) -> Choice
     if not spaces.bounded.all():
         return Choice("ppo", {}, "an action has no bounds")
     if not (reason := _reason_for_a_replay(env, config)):
-        return Choice("ppo", {}, f"{_steps_of(env)} come faster than a replay could learn from them")
+        reason = f"{_steps_of(env)} come faster than a replay could learn from them"
+        return Choice("ppo", {}, f"{reason} within --time-limit" if config.time_limit else reason)
     algo, actions = ("dqn", "discrete") if spaces.choices else ("sac", "continuous")
     return Choice(algo, _replay_settings(env, config), f"the actions are {actions}, and {reason}")
 
 
 def _reason_for_a_replay(env: EnvFacts, config: Config) -> str | None:
-    if config.hindsight or env.has_goals:
+    if config.hindsight:
+        return "--hindsight needs a replay"
+    if env.has_goals:
         return "the env has goals that a replay can relabel"
     if env.step_seconds is None:
         return "an env that failed before a step was timed is taken to be slow"

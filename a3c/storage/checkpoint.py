@@ -62,6 +62,12 @@ class Checkpoint:
     rule: Arrays
     batch: Rollout | None = None  # steps that are counted, and not yet learned from
 
+    def check_fits(self, spaces: Spaces, simulator: str, *, any_version: bool) -> None:
+        """`any_version` is for weights alone, which may be carried over to another version of a simulator."""
+        own = dataclasses.replace(self.spaces, version=spaces.version) if any_version else self.spaces
+        if difference := spaces.difference(own):
+            raise UsageError(f"the checkpoint does not fit {simulator}: {difference}")
+
     def load_into(self, policy: NetworkPolicy) -> None:
         saved = Layout({name: array.shape for name, array in self.parameters.items()})
         if odd := sorted(set(saved.shapes.items()) ^ set(policy.layout.shapes.items())):

@@ -38,8 +38,10 @@ def settle(plan: Plan, setup: EnvSetup, check_stop: Callable[[], None]) -> tuple
     facts = report.facts()
     if "hindsight" in plan.given and not config.hindsight:
         facts = dataclasses.replace(facts, has_goals=False)
-    saved = find_checkpoint(config.init_from)[1].config if config.init_from else None
-    choice = choose(facts, config, saved)
+    saved = find_checkpoint(config.init_from)[1] if config.init_from else None
+    if saved:  # or the user would hear only that its algorithm does not suit this env
+        saved.check_fits(report.spaces, config.simulator, any_version=True)
+    choice = choose(facts, config, saved.config if saved else None)
     chosen = plan_chosen(plan, choice.algo, choice.settings)
     log.info("Chose %s", choice.describe(overridden=plan.given))
     return chosen, KnownEnv(report.spaces, report.notes)

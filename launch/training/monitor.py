@@ -116,11 +116,9 @@ class Monitor:
         metrics, path = self.metrics, self._directory.path
         if not (self.outcome and metrics):
             return
-        steps, seconds, score = metrics["steps"], duration(metrics["seconds"]), figure(metrics["return_mean"])
-        ending = ENDINGS[self.outcome]
-        log.info(
-            "The run %s at step %s, after %s, with a mean return of %s.", ending, f"{steps:,}", seconds, score
-        )
+        steps, seconds, mean = metrics["steps"], duration(metrics["seconds"]), metrics["return_mean"]
+        score = "before any episode finished" if mean is None else f"with a mean return of {figure(mean)}"
+        log.info("The run %s at step %s, after %s, %s.", ENDINGS[self.outcome], f"{steps:,}", seconds, score)
         if failed := metrics["failed_episodes"]:
             log.warning("%s of the recent episodes failed, and are not in that mean", share(failed))
         if not metrics["updates"]:

@@ -1,6 +1,7 @@
 """What a user can do with a run that has ended. Only what will work is suggested."""
 
 import inspect
+import math
 import os
 import shlex
 import shutil
@@ -24,6 +25,8 @@ def next_steps(setup: EnvSetup, run_dir: Path, outcome: Outcome, steps: int) -> 
         lines.append(f"{a3c} resume {path}")
     elif outcome == "steps":
         lines.append(f"{a3c} resume {path} --steps {2 * steps}")
+    elif outcome == "time" and config.time_limit:  # it is a total, like the steps
+        lines.append(f"{a3c} resume {path} --time-limit {math.ceil(2 * config.time_limit)}")
     return lines
 
 

@@ -185,6 +185,20 @@ def test_saved_weights_decide_the_algorithm(first, then):
     assert (stored()["algo"], stored()["hidden"]) == (then, [8])
 
 
+def test_saved_weights_get_the_envs_settings_and_another_envs_are_refused_as_such():
+    a3c.train("FrozenLake-v1", algo="auto", steps=100, run_dir="first")
+    a3c.train("FrozenLake-v1", algo="auto", steps=100, init_from="first", run_dir="run")
+    assert stored() == stored("first") | {name: stored()[name] for name in ("seed", "init_from")}
+    with pytest.raises(a3c.UsageError, match="the checkpoint does not fit"):
+        a3c.train(REACH, algo="auto", steps=100, init_from="first")
+
+
+@pytest.mark.parametrize("flag", ["time-limit", "hindsight"])
+def test_the_reason_names_the_flag_that_decided(flag):
+    settings = {"time_limit": 1} if flag == "time-limit" else {"hindsight": True}
+    assert f"--{flag}" in choice_for(box(3), box(2), CHEAP, steps="5k", **settings).reason
+
+
 def test_it_runs_the_budget_that_it_chose_for():
     a3c.train("Pendulum-v1", algo="auto", preset="pendulum", callback=lambda _: True, run_dir="run")
     assert (stored()["algo"], stored()["steps"]) == ("sac", 400_000)

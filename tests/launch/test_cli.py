@@ -180,3 +180,9 @@ def test_check_passes_a_good_env_and_its_suggestion_runs(capsys):
 def test_check_reports_what_is_wrong(env, problem, capsys):
     assert main(f"check --steps 100 --env support.faulty:{env}".split()) == 1
     assert problem in capsys.readouterr().out
+
+
+def test_a_run_that_is_out_of_time_says_how_to_go_on(capsys):
+    a3c.train("support.unreliable:Unreliable", env_args={"pause": 1}, time_limit=1, workers=1, run_dir="run")
+    said = capsys.readouterr().out
+    assert "before any episode finished" in said and "resume run --time-limit 2\n" in said
