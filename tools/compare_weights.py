@@ -68,13 +68,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("base", help="a commit")
     parser.add_argument("cases", nargs="*", help=f"all by default, or some of {', '.join(CASES)}")
+    parser.add_argument("--tree-flags", default="", help="for the working tree alone, to undo a new default")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - CASES.keys():
         parser.error(f"no such case: {', '.join(unknown)}")
     status = 0
     with installed(arguments.base) as base, installed(None) as tree:
         for case in arguments.cases or CASES:
-            if names := differences(train(CASES[case], base), train(CASES[case], tree)):
+            before, after = train(CASES[case], base), train(f"{CASES[case]} {arguments.tree_flags}", tree)
+            if names := differences(before, after):
                 status = 1
             print(f"{case}: {'DIFFERS in ' + ', '.join(names) if names else 'identical'}", flush=True)
     return status
