@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import fcntl
+import math
 import os
 import resource
 import signal
@@ -13,6 +14,9 @@ import threading
 from collections.abc import Iterable, Iterator
 from multiprocessing.connection import wait
 from pathlib import Path
+
+from a3c.workers import process_table
+from a3c.workers.cpu_quota import cpu_quota
 
 PR_SET_PDEATHSIG = 1
 RLIMIT_LOCKS = 10  # Linux has not enforced this limit since 2.4
@@ -26,7 +30,11 @@ def available() -> bool:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if available() else os.cpu_count() or 1
+    """Those that this process may use, by its affinity, its container's quota and its Slurm allocation."""
+    if not available():
+        return os.cpu_count() or 1
+    allocated = float(os.environ.get("SLURM_CPUS_ON_NODE") or math.inf)  # not every site sets the affinity
+    return math.ceil(min(len(os.sched_getaffinity(0)), cpu_quota(), allocated))
 
 
 def kill_group_when_closed(sentinel: int) -> None:
@@ -63,9 +71,9 @@ def request_time_slice(seconds: float) -> None:
 
 def descendants(pid: int) -> set[int]:
     """Reads only that tree. psutil reads every process on the machine, which would slow each env's start."""
-    found: set[int] = set()
     if not available():
-        return found
+        return process_table.descendants(pid, process_table.read())
+    found: set[int] = set()
     with contextlib.suppress(OSError):
         for listing in Path(f"/proc/{pid}/task").glob("*/children"):
             found.update(map(int, listing.read_text().split()))
@@ -74,6 +82,8 @@ def descendants(pid: int) -> set[int]:
 
 def memory_of_tree(pid: int) -> int:
     """Resident bytes of a process and its descendants. Pages that they share count for each."""
+    if not available():
+        return 0
     pages = 0
     for each in (pid, *descendants(pid)):
         with contextlib.suppress(OSError):
@@ -83,6 +93,9 @@ def memory_of_tree(pid: int) -> int:
 
 def running(pids: Iterable[int], group: int | None = None) -> set[int]:
     """Those that are alive, and in the process group if one is given. A zombie holds no licence or port."""
+    if not available():
+        table = process_table.read()
+        return {pid for pid in pids if pid in table and group in (None, table[pid].group)}
     alive = set()
     for pid in pids:
         with contextlib.suppress(OSError, ValueError):

@@ -145,6 +145,8 @@ def _inspect(
 
 def _serves_multiprocessing(pid: int) -> bool:
     """Its fork server and its tracker are meant to last as long as the process that uses them."""
+    if not linux.available():  # there is no telling, and a false alarm is the greater harm
+        return True
     with contextlib.suppress(OSError):
         is_child = f"PPid:\t{os.getpid()}\n" in Path(f"/proc/{pid}/status").read_text()
         words = Path(f"/proc/{pid}/cmdline").read_bytes()

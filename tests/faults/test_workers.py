@@ -114,8 +114,11 @@ def test_lock_free_updates_go_on_through_50_kills(start):
     assert command.wait() == 143 and np.isfinite(Checkpoint.load(checkpoints()[-1]).optimizer).all()
 
 
-@pytest.mark.parametrize(("count", "envs"), [(2, 1), (1, 2)])
-def test_a_licence_for_two_simulators_is_enough_through_every_restart(start, count, envs):
+@pytest.mark.parametrize(("count", "envs", "portable"), [(2, 1, ""), (1, 2, ""), (2, 1, "1"), (1, 2, "1")])
+def test_a_licence_for_two_simulators_is_enough_through_every_restart(
+    start, monkeypatch, count, envs, portable
+):
+    monkeypatch.setenv("A3C_PORTABLE", portable)
     start(
         "train",
         "--env",
