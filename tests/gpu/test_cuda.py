@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from a3c.learner.distributed import Group
+from a3c.learner.distributed.group import Group
 from support.commands import A3C, free_port, metrics, run
 from support.updates import first_updates
 
