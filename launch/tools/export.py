@@ -22,6 +22,7 @@ from a3c.storage.checkpoint import Checkpoint
 from a3c.storage.files import write_atomically
 
 STATE = "recurrent_state"
+OPSET = 18  # torch's default changes with its version, and runtimes lag behind it
 
 
 class ExportedPolicy(nn.Module):
@@ -84,6 +85,7 @@ def export(checkpoint: Checkpoint, path: Path) -> list[str]:
     import_extra("onnxscript", "export")
     module = ExportedPolicy(checkpoint).eval()
     outputs = [f"{name}_out" if name in module.examples else name for name in module.outputs]
+    batch = torch.export.Dim("batch")  # torch 2.6 ignores a plain name
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         try:
@@ -92,20 +94,42 @@ def export(checkpoint: Checkpoint, path: Path) -> list[str]:
                 (tuple(module.examples.values()),),
                 input_names=list(module.examples),
                 output_names=outputs,
-                dynamic_shapes=(tuple({0: "batch"} for _ in module.examples),),
+                dynamic_shapes=(tuple({0: batch} for _ in module.examples),),
+                opset_version=OPSET,
                 dynamo=True,
             )
         except torch.onnx.OnnxExporterError as error:
             raise RunFailed(f"torch cannot export this model: {error}") from error
     assert program, "the dynamo exporter returns its program"
+    data = program.model_proto.SerializeToString()
+    check_file(data)
     try:
-        write_atomically(path, program.model_proto.SerializeToString())
+        write_atomically(path, data)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
     inputs = [
         f"input  {name}: {x.numpy().dtype} {['batch', *x.shape[1:]]}" for name, x in module.examples.items()
     ]
-    return [*inputs, *(f"output {name}" for name in outputs)]
+    return [*inputs, *(f"output {name}" for name in outputs), f"opset  {OPSET}"]
+
+
+def check_file(data: bytes) -> None:
+    """When torch cannot do what was asked, it may export something else without a word."""
+    import onnx
+
+    model = onnx.load_from_string(data)
+    try:
+        onnx.checker.check_model(model)
+    except onnx.checker.ValidationError as error:
+        raise RunFailed(f"torch {torch.__version__} exported a file that is not valid: {error}") from error
+    for each in (*model.graph.input, *model.graph.output):
+        if size := each.type.tensor_type.shape.dim[0].dim_value:
+            raise RunFailed(
+                f"torch {torch.__version__} fixed the batch of {each.name} at {size}; "
+                "a model of your own must not depend on the batch's size"
+            )
+    if (opset := next(each.version for each in model.opset_import if not each.domain)) != OPSET:
+        raise RunFailed(f"torch {torch.__version__} exported opset {opset} in place of {OPSET}")
 
 
 def _transform(transform: Transform, batch: Tensor) -> Tensor:
