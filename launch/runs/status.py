@@ -76,6 +76,7 @@ class StatusBoard:
         return {
             "name": host.name,
             **{name: sum(worker[name] for worker in workers) for name in summed},
+            "worker_seconds": sum(sum(own.seconds) for own in health),
             "lag": sum(lags) / len(lags) if lags else None,
             "time_shares": _mean_shares(workers),
             "workers": workers,

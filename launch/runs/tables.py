@@ -18,6 +18,7 @@ from a3c.launch.runs.figures import (
     share,
     step_count,
 )
+from a3c.launch.runs.odd_hosts import odd_hosts
 from a3c.launch.runs.status import ACTIVITIES, Status, bottleneck
 
 BAR_WIDTH = 30
@@ -26,7 +27,9 @@ WORKER_COLUMNS = ("steps/s", "lag", "drops", "restarts", "lost", "MB", "sim", "i
 
 @contextlib.contextmanager
 def live_view() -> Iterator[Callable[[Status], None]]:
-    with Live(Text("waiting for the first steps"), auto_refresh=False) as view:
+    # What is printed above the view is left to the terminal to wrap, so that a long command can be pasted.
+    console = Console(soft_wrap=True)
+    with Live(Text("waiting for the first steps"), console=console, auto_refresh=False) as view:
 
         def show(status: Status) -> None:
             with contextlib.suppress(OSError):  # the terminal has gone, but the run must still be saved
@@ -53,7 +56,8 @@ def status_text(status: Status) -> str:
         for worker in host["workers"]
         if worker["last_error"]
     ]
-    return "\n".join([state, *(line.rstrip() for line in text.getvalue().splitlines()), *errors])
+    lines = [line.rstrip() for line in text.getvalue().splitlines()]
+    return "\n".join([state, *lines, *errors, *odd_hosts(status["hosts"])])
 
 
 def _progress_panel(status: Status) -> Group:
