@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from a3c.config.settings import Config
     from a3c.data.rollout import Rollout
     from a3c.errors import RunFailed, UnsupportedOperation, UsageError
-    from a3c.launch.api import Run, load, resume, train
+    from a3c.launch.api import Run, resume, train
+    from a3c.launch.loading import load
     from a3c.learner.rules import Rule
     from a3c.learning.losses import replay
     from a3c.learning.optim import Adam, RMSProp
@@ -47,7 +48,8 @@ _HOMES = {
     "workers.envs.sources.fmu": ("FmuEnv",),
     "workers.envs.sources.program": ("ProgramEnv",),
     "errors": ("RunFailed", "UnsupportedOperation", "UsageError"),
-    "launch.api": ("Run", "load", "resume", "train"),
+    "launch.api": ("Run", "resume", "train"),
+    "launch.loading": ("load",),
     "learner.rules": ("Rule",),
     "learning.losses": ("replay",),
     "learning.optim": ("Adam", "RMSProp"),

@@ -47,7 +47,8 @@ def real_rollout(config):
 
 def feed(run: Path, policy, rollout, count: int, learner: psutil.Process) -> dict[str, float]:
     """The hosts never acknowledge weights, so the learner sends each of them only the first."""
-    address, token = (run / "address").read_text().strip(), Token.parse((run / "token").read_text())
+    address = f"tcp://{(run / 'address').read_text().strip()}"
+    token = Token.parse((run / "token").read_text())
     with zmq.Context() as context, contextlib.ExitStack() as stack:
         context.set(zmq.MAX_SOCKETS, 4096)
         poller, hosts = zmq.Poller(), {}

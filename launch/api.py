@@ -1,4 +1,4 @@
-"""The Python API: `a3c.train`, `a3c.resume` and `a3c.load`."""
+"""The Python API: `a3c.train` and `a3c.resume`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,14 +13,12 @@ from a3c.algorithms import Algorithm
 from a3c.config.lookup import forget_imported_modules
 from a3c.errors import UsageError
 from a3c.launch.processes import fork_server
-from a3c.launch.python_objects import ScriptCode, as_settings, pickled, using
-from a3c.launch.runs.run_log import RunLog
-from a3c.launch.tools.saved import evaluate_saved, open_saved
+from a3c.launch.python_objects import ScriptCode, as_settings, pickled, script_code_of, using
+from a3c.launch.tools.saved import evaluate_saved
 from a3c.launch.training.monitor import Callback
 from a3c.launch.training.plan import Plan, plan_resume, plan_start
 from a3c.launch.training.run import run_training
 from a3c.learner.events import Outcome
-from a3c.policies.agent import Agent
 from a3c.workers.acting.evaluator import EvaluationSpec
 
 Code = str | Callable[..., Any]
@@ -88,20 +86,8 @@ def resume(
     """Go on from the latest checkpoint. What was defined in a script must be given again."""
     settings, code = as_settings(settings | {"env": env})
     forget_imported_modules()
-    with using(_script_code_of(run_dir) | code):
+    with using(script_code_of(run_dir) | code):
         return _run(plan_resume(Path(run_dir), settings), env, callback, quiet)
-
-
-def load(path: Location, *, model: Code | None = None, seed: int | None = None) -> Agent:
-    """The policy of a run directory or a checkpoint file. A file with a custom model needs `model` named."""
-    settings, code = as_settings({"model": model})
-    with RunLog(quiet=True), using(_script_code_of(path) | code):
-        _, checkpoint = open_saved(Path(path), settings, needs=("model",))
-        return Agent(checkpoint.policy(), seed)
-
-
-def _script_code_of(path: Location) -> ScriptCode:
-    return path._script_code if isinstance(path, Run) else {}
 
 
 def _run(plan: Plan, env: Code | None, callback: Callback | None, quiet: bool) -> Run:

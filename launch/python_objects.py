@@ -33,6 +33,11 @@ def as_settings(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], ScriptCode
     return settings, code
 
 
+def script_code_of(path: object) -> ScriptCode:
+    """What a `Run` carries. A plain path has none."""
+    return getattr(path, "_script_code", {})
+
+
 @contextlib.contextmanager
 def using(code: ScriptCode) -> Iterator[None]:
     token = references.script_code.set(code)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from a3c.config.fields import setting, settings_group
-from a3c.config.parsers import address, command, keywords, name, seconds, texts
+from a3c.config.parsers import address, command, host_and_any_port, keywords, name, seconds, texts
 
 NETWORKS = ("auto", "mlp", "linear", "cnn", "cnn-small", "cnn-fast", "resnet")
 
@@ -55,6 +55,8 @@ class WorkerSettings:
                                   basic=True)
     envs_per_worker: int = setting(1, "envs that share a forward pass", low=1, high=4096, basic=True)
     listen: str | None = setting(None, "accept remote workers; port 0 picks one", parse=address, basic=True)
+    announce: str | None = setting(None, "the HOST or HOST:PORT that workers are told to dial",
+                                   parse=host_and_any_port)
     sync: bool = setting(False, "each update takes one fresh rollout per worker", fixed=True)
     serial: bool = setting(False, "run in one process, for breakpoints", basic=True)
     credits: int = setting(1, "rollouts that a worker may have waiting", low=1, high=16, fixed=True)

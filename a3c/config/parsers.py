@@ -121,3 +121,12 @@ def address(value: object) -> str:
     if not match or int(match[2]) > 65535:
         raise ValueError(f"{value!r} is not HOST:PORT (an IPv6 address goes in brackets: [::1]:5555)")
     return f"{match[1] or '*'}:{int(match[2])}"
+
+
+def host_and_any_port(value: object) -> str:
+    """``HOST:PORT``, or a host alone, which gets port 0."""
+    typed = str(value).strip().removeprefix("tcp://")
+    has_port = re.search(r":\d+$", typed)
+    if typed.isdigit() or typed.startswith(("*", ":", "0.0.0.0", "[::]")) or not typed:
+        raise ValueError(f"{value!r} names no host that a worker could dial")
+    return address(typed if has_port else f"{typed}:0")

@@ -44,6 +44,8 @@ class Config(OnPolicySettings, CommonSettings):
             raise UsageError("--program takes no --env-arg; put its arguments in the command")
         if self.serial and self.listen:
             raise UsageError("--serial does not support --listen")
+        if self.announce and not self.listen:
+            raise UsageError("--announce needs --listen")
         if self.workers == 0 and not self.listen:
             raise UsageError("--workers 0 needs --listen, or nothing would step")
         if self.clip_rewards and abs(self.failure_reward or 0) > 1:

@@ -4,6 +4,7 @@ import itertools
 import logging
 from pathlib import Path
 
+from a3c.errors import UsageError
 from a3c.storage.checkpoint import Checkpoint, DamagedCheckpoint
 from a3c.storage.run_folder import RunFolder
 
@@ -71,3 +72,16 @@ class CheckpointArchive:
         if paths:
             raise DamagedCheckpoint(f"every checkpoint in {self.folder} is damaged")
         return None
+
+
+def find_checkpoint(path: Path | str) -> tuple[Path, Checkpoint]:
+    """A checkpoint file as it is. A run directory stands for its best checkpoint, or else its latest."""
+    path = Path(path).expanduser()
+    if path.is_file():
+        return path, Checkpoint.load(path)
+    if not path.is_dir():
+        raise UsageError(f"{path} does not exist")
+    archive = CheckpointArchive(RunFolder(path))
+    if found := archive.best_if_readable() or archive.latest():
+        return found
+    raise UsageError(f"{path} holds no checkpoint")

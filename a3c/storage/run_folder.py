@@ -40,6 +40,10 @@ class RunFolder:
         spare = parent / f"{named.name}-rescued-{secrets.token_hex(2)}"
         self._claim = Claim(named / lock.name, lock.stat(), spare)
 
+    def leave(self) -> None:
+        if self._claim:
+            self._claim.spare.mkdir(exist_ok=True)
+
     @property
     def is_lost(self) -> bool:
         claim = self._claim

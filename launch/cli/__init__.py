@@ -25,6 +25,7 @@ COMMANDS: dict[str, Callable[[Parser, Sequence[str]], None]] = {
     "worker": training_commands.worker,
     "status": tool_commands.status,
     "launch": training_commands.launch,
+    "stop": training_commands.stop,
 }
 
 

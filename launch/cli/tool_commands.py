@@ -126,7 +126,8 @@ def export(parser: Parser, words: Sequence[str]) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
     parser.add_settings(("model",))
     arguments, settings = parser.read(words)
-    from a3c.launch.tools.saved import open_saved, which
+    from a3c.launch.loading import open_saved
+    from a3c.launch.tools.saved import which
 
     path, checkpoint = open_saved(arguments.source, settings, needs=("model",))
     from a3c.launch.tools import export

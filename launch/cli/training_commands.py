@@ -16,7 +16,7 @@ from a3c.launch.cli.named_algorithm import algorithm_to_resume, algorithm_to_tra
 from a3c.launch.processes import fork_server
 from a3c.launch.training.plan import LISTENING, Plan, plan_resume, plan_start
 
-TORCHRUN_VARIABLES = ("WORLD_SIZE", "RANK", "TORCHELASTIC_RESTART_COUNT")
+TORCHRUN_VARIABLES = ("WORLD_SIZE", "RANK", "TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_MAX_RESTARTS")
 
 
 def train(parser: Parser, words: Sequence[str]) -> None:
@@ -37,10 +37,11 @@ def resume(parser: Parser, words: Sequence[str]) -> None:
 def learner(parser: Parser, words: Sequence[str]) -> None:
     """Train with workers that attach from other machines."""
     arguments, settings = _training_flags(parser, words).read(words)
-    ranks, rank, restarts = (int(os.environ.get(name, 0)) for name in TORCHRUN_VARIABLES)
+    ranks, rank, restarts, max_restarts = (int(os.environ.get(name, 0)) for name in TORCHRUN_VARIABLES)
     if ranks > 1 and not arguments.run_dir:
         raise UsageError("several learners need a --run-dir, to resume from when one dies")
-    resumes = arguments.resume or restarts > 0
+    # Each node counts only the restarts that it caused, so with several ranks any start may be a restart.
+    resumes = arguments.resume or restarts > 0 or (ranks > 1 and max_restarts > 0)
     plan = plan_start(settings, arguments.run_dir, arguments.config, resume=resumes, defaults=LISTENING)
     plan = dataclasses.replace(plan, ranks=ranks or 1)
     if not rank:
@@ -59,7 +60,10 @@ def learner(parser: Parser, words: Sequence[str]) -> None:
 def worker(parser: Parser, words: Sequence[str]) -> None:
     """Lend this machine's cores to a learner."""
     parser.add_argument(
-        "--connect", required=True, metavar="HOST:PORT|DIR", help="an address, or a run directory"
+        "--connect",
+        required=True,
+        metavar="HOST:PORT|DIR",
+        help="addresses, with commas; or a run directory",
     )
     parser.add_argument("--token-file", type=Path, metavar="FILE", help="or set A3C_TOKEN; DIR needs neither")
     parser.add_argument(
@@ -92,6 +96,8 @@ def launch(parser: Parser, words: Sequence[str]) -> None:
         metavar="N",
         help="IMPALA only (1)",
     )
+    add("--setup", action="append", default=[], metavar="LINE", help="a shell line to run first; repeatable")
+    add("--worker-prefix", metavar="WORDS", help="start workers through this, as in 'apptainer exec sim.sif'")
     add("--dry-run", action="store_true", help="print what would run")
     add = parser.add_argument_group("Slurm; each option is repeatable").add_argument
     for flag, whose in (
@@ -100,34 +106,47 @@ def launch(parser: Parser, words: Sequence[str]) -> None:
         ("--worker-sbatch", "the workers"),
     ):
         add(flag, action="append", default=[], metavar="KEY=VALUE", help=f"an sbatch option for {whose}")
-    add("--setup", action="append", default=[], metavar="LINE", help="a shell line to run first")
     add("--add-to", type=Path, metavar="DIR", help="only add --hosts worker jobs to this run")
     add = parser.add_argument_group("Ray").add_argument
     add("--address", help="of the cluster, or auto (RAY_ADDRESS, else a local one)")
-    add("--learner-gpus", type=typed(parsers.number, low=0), default=0, metavar="X", help="per learner (0)")
+    add("--learner-gpus", type=typed(parsers.number, low=0), metavar="X", help="each (1 with --device cuda)")
     given, settings = _training_flags(parser, words).read(words)
-    slurm_only = ("sbatch", "learner_sbatch", "worker_sbatch", "setup", "add_to")
+    slurm_only = ("sbatch", "learner_sbatch", "worker_sbatch", "add_to")
     unsupported = {"ray": slurm_only, "slurm": ("address", "learner_gpus")}
     for name in unsupported[given.engine]:
         if getattr(given, name):
             raise UsageError(f"a3c launch {given.engine} does not support --{name.replace('_', '-')}")
     from a3c.launch.clusters import ray, slurm
-    from a3c.launch.clusters.deployment import Deployment
+    from a3c.launch.clusters.deployment import Deployment, Site
+    from a3c.launch.clusters.slurm_scripts import SbatchOptions
 
     worker_options = [*given.sbatch, *given.worker_sbatch]
     if given.add_to:
-        if settings or given.setup:
+        if settings or given.setup or given.worker_prefix:
             raise UsageError("--add-to reuses the run's script, so it takes only --hosts and sbatch options")
         slurm.add_workers(given.add_to, given.hosts or 1, worker_options, dry_run=given.dry_run)
         return
     deployment = Deployment.plan(
         settings, given.run_dir, given.config, given.learners, given.hosts, resume=given.resume
     )
+    site = Site(given.setup, given.worker_prefix)
     if given.engine == "slurm":
-        options = slurm.SbatchOptions([*given.sbatch, *given.learner_sbatch], worker_options, given.setup)
-        slurm.launch(deployment, options, dry_run=given.dry_run)
+        options = SbatchOptions([*given.sbatch, *given.learner_sbatch], worker_options)
+        slurm.launch(deployment, site, options, dry_run=given.dry_run)
     else:
-        ray.launch(deployment, ray.Placement(given.address, given.learner_gpus), dry_run=given.dry_run)
+        gpus = given.learner_gpus
+        if gpus is None:
+            gpus = 1 if deployment.config.device == "cuda" else 0
+        ray.launch(deployment, ray.Placement(given.address, gpus, site), dry_run=given.dry_run)
+
+
+def stop(parser: Parser, words: Sequence[str]) -> None:
+    """Have a run save and end, and cancel its cluster jobs."""
+    parser.add_argument("directory", type=Path, metavar="DIR")
+    arguments, _ = parser.read(words)
+    from a3c.launch.clusters import stopping
+
+    stopping.stop(arguments.directory)
 
 
 def _training_flags(parser: Parser, words: Sequence[str]) -> Parser:

@@ -1,1 +1,1 @@
-"""Puts a learner and its workers on Slurm or Ray."""
+"""Puts a learner and its workers on Slurm or Ray, and ends them."""

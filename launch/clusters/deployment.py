@@ -3,7 +3,8 @@
 import dataclasses
 import shlex
 import sys
-from collections.abc import Mapping
+import sysconfig
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,31 @@ class Deployment:
         own = [name for name in self.given if name != "workers"]
         return ["learner", "--resume", "--run-dir", str(self.run_dir), *as_flags(self.config, own)]
 
-    def worker_words(self, connect: str, workers: int) -> list[str]:
-        code = shlex.split(self.config.unconfirmed_code())
-        return ["worker", "--connect", connect, "--workers", str(workers), *code]
+    def worker_words(self, connect: str, workers: int | None) -> list[str]:
+        """Without a number of workers, a host has one for each core that it is given."""
+        count = ["--workers", str(workers)] if workers else []
+        return ["worker", "--connect", connect, *count, *shlex.split(self.config.unconfirmed_code())]
+
+
+@dataclass(frozen=True)
+class Site:
+    """How programs are started on this cluster. Its lines are for bash."""
+
+    setup: Sequence[str]  # shell lines that run before the learner and before each worker
+    worker_prefix: str | None  # shell words that a worker's command follows, such as a container runtime's
+
+    def __post_init__(self) -> None:
+        try:
+            words = list(shlex.shlex(self.worker_prefix or "", posix=True, punctuation_chars=True))
+        except ValueError as error:
+            raise UsageError(f"--worker-prefix: {error}") from error
+        if {"&&", "||", ";", "|", "&"} & set(words) or "\n" in (self.worker_prefix or ""):
+            raise UsageError("--worker-prefix is the start of one command; give other commands to --setup")
+
+    def command_line(self, words: Sequence[str]) -> str:
+        """For `a3c WORDS`, with the paths of the machine that asks."""
+        if not (self.worker_prefix and words[0] == "worker"):
+            return shlex.join([sys.executable, "-P", "-u", "-m", "a3c", *words])
+        # A container has an a3c of its own. Ours comes last, for a prefix that brings none.
+        path = f'PATH="$PATH":{shlex.quote(sysconfig.get_path("scripts"))}'
+        return f"env {path} {self.worker_prefix} a3c {shlex.join(words)}"

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from a3c.errors import RunFailed, UsageError, import_extra
-from a3c.launch.clusters.deployment import Deployment
+from a3c.launch.clusters.deployment import Deployment, Site
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.runs.run_directory import RunDirectory
 from a3c.launch.runs.run_log import RunLog
@@ -41,9 +41,12 @@ class CommandActor:
                 Path(marker).exists(),
             )
 
-    def start(self, words: list[str], variables: dict[str, str], folder: str) -> None:
+    def start(self, site: Site, words: list[str], variables: dict[str, str], folder: str) -> None:
+        script = "\n".join([*site.setup, f"exec {site.command_line(words)}"])
+        if not sys.modules["ray"].get_gpu_ids():  # some versions of Ray then leave every GPU in sight
+            variables = variables | {"CUDA_VISIBLE_DEVICES": ""}
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-u", "-m", "a3c", *words],
+            ["bash", "-c", script],
             env=os.environ | variables,
             cwd=folder if Path(folder).is_dir() else None,
             preexec_fn=linux.die_with_parent,
@@ -67,8 +70,8 @@ class Job:
         self.began = time.monotonic()
         self._asked: Any = None
 
-    def start(self, words: list[str], variables: dict[str, str]) -> None:
-        self.actor.start.remote(words, variables, os.getcwd())
+    def start(self, site: Site, words: list[str], variables: dict[str, str]) -> None:
+        self.actor.start.remote(site, words, variables, os.getcwd())
 
     def status(self) -> int | None:
         self._asked = self._asked or self.actor.status.remote()
@@ -83,10 +86,11 @@ class Job:
 
 @dataclass(frozen=True)
 class Placement:
-    """Which Ray cluster to use, and what each learner asks of it."""
+    """Which Ray cluster to use, what each learner asks of it, and how programs start there."""
 
     address: str | None
     learner_gpus: float
+    site: Site
 
 
 class Driver:
@@ -151,16 +155,15 @@ class Driver:
                 f"the learner's node {host} does not see {self._directory.path}: use a shared disk"
             )
         listen = [] if "listen" in self._deployment.given else ["--listen", f"{host}:0"]
+        words = [*self._deployment.learner_words(), *listen]
         for rank, job in enumerate(jobs):
             variables = {"RANK": rank, "WORLD_SIZE": ranks, "MASTER_ADDR": host, "MASTER_PORT": port}
-            job.start(
-                [*self._deployment.learner_words(), *listen], {name: str(x) for name, x in variables.items()}
-            )
+            job.start(self._placement.site, words, {name: str(x) for name, x in variables.items()})
         return jobs
 
     def _replace_workers(self) -> None:
         """Workers get the address and the token from here, so they need no shared disk."""
-        if not (address := self._directory.read_address()):
+        if not (address := ",".join(self._directory.read_addresses())):
             return
         if address != self._address:
             self._stop(list(self._jobs.values()))
@@ -172,15 +175,18 @@ class Driver:
             if host not in self._jobs:
                 self._jobs[host] = Job(self._ray, num_cpus=self._cpus, scheduling_strategy="SPREAD")
                 token = {VARIABLE: self._directory.token.read_text()}
-                self._jobs[host].start(self._deployment.worker_words(address, self._workers), token)
+                words = self._deployment.worker_words(address, self._workers)
+                self._jobs[host].start(self._placement.site, words, token)
 
     def _count_failure(self, role: str, job: Job, status: int) -> None:
         """A lost node or a kill is the cluster's doing. Only a command's own, quick failure counts."""
+        if status in (126, 127):
+            raise UsageError(f"the {role}'s command cannot be run; the shell's message is above")
         if status == 2:
             raise UsageError(f"the {role} refused its input; its message is above")
         if time.monotonic() - job.began > QUICK_FAILURE_SECONDS:
             self._failures[role] = 0
-        elif status == 1:
+        elif 0 < status < 128:
             self._failures[role] += 1
         if self._failures[role] >= MAX_FAILURES_IN_A_ROW * (self._hosts if role == "worker" else 1):
             raise RunFailed(f"the {role} keeps failing; its messages are above")
@@ -200,7 +206,8 @@ def launch(deployment: Deployment, placement: Placement, *, dry_run: bool) -> No
     if dry_run:
         print(f"{deployment.learners} x a3c {shlex.join(deployment.learner_words())}")
         worker = deployment.worker_words("HOST:PORT", deployment.workers or linux.cores())
-        print(f"{deployment.hosts or 'every node'} x a3c {shlex.join(worker)}")
+        command = f"{placement.site.worker_prefix or ''} a3c {shlex.join(worker)}".lstrip()
+        print(f"{deployment.hosts or 'every node'} x {command}")
         return
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     ray = import_extra("ray", "ray")
@@ -220,4 +227,4 @@ def launch(deployment: Deployment, placement: Placement, *, dry_run: bool) -> No
         stack.callback(ray.shutdown)
         with contextlib.closing(Driver(ray, deployment, placement, marker.name, interrupts)) as driver:
             driver.run()
-        log.info("The run has finished: a3c eval %s", shlex.quote(str(deployment.run_dir)))
+        log.info("The run has ended: a3c eval %s", shlex.quote(str(deployment.run_dir)))

@@ -2,13 +2,13 @@
 
 import contextlib
 import datetime
-import fcntl
 import importlib.metadata
 import json
 import platform
 import re
 import secrets
 import shlex
+import shutil
 import subprocess
 import time
 from collections.abc import Iterator
@@ -21,9 +21,10 @@ from a3c.config.settings import Config, plain_settings
 from a3c.errors import UsageError
 from a3c.launch.processes.arguments import command_as_typed
 from a3c.launch.runs import config_file
+from a3c.launch.runs.ownership import Ownership
 from a3c.storage.archive import REPLAY_FILE, CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint, DamagedCheckpoint
-from a3c.storage.files import write_atomically
+from a3c.storage.files import open_atomically, write_atomically
 from a3c.storage.run_folder import RunFolder
 from a3c.transport.tokens import KEY_BYTES, Token
 
@@ -56,12 +57,11 @@ class RunDirectory:
     address = _File("address")
     token = _File("token")
     _key = _File("learner.key")
-    _lock = _File("lock")
 
     def __init__(self, path: Path | str) -> None:
         self._folder = RunFolder(Path(path).expanduser())
         self.archive = CheckpointArchive(self._folder)
-        self._locked_files = contextlib.ExitStack()
+        self.ownership = Ownership(self._folder)
 
     @property
     def path(self) -> Path:
@@ -85,18 +85,16 @@ class RunDirectory:
 
     @property
     def is_live(self) -> bool:
-        try:
-            with self._lock.open() as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-        return False
+        return self.ownership.is_live
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
-        with self._locked_files:
-            self.lock()
-            self._folder.own(self._lock)
+        with contextlib.ExitStack() as stack:
+            with self._refused_on_error():
+                self.archive.folder.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(self.ownership.claim())
+            if self.ownership.has_taken_over:
+                self._copy_replay()
             try:
                 yield
             finally:
@@ -104,19 +102,26 @@ class RunDirectory:
                     self._remove()
 
     def lock(self) -> None:
-        """Until the claim ends. The lock dies with its holder, so any node can take over."""
-        try:
+        """Takes the spare directory too, after the claimed one was lost."""
+        with self._refused_on_error():
             self.archive.folder.mkdir(parents=True, exist_ok=True)
-            file = self._locked_files.enter_context(self._lock.open("a"))
+            self.ownership.lock()
+
+    def _copy_replay(self) -> None:
+        """The last owner may only be suspended, and would then write to the file that it has mapped."""
+        with (
+            contextlib.suppress(OSError),  # there is none, or no room for two
+            self.replay.open("rb") as old,
+            open_atomically(self.replay, durable=False) as new,
+        ):
+            shutil.copyfileobj(old, new)
+
+    @contextlib.contextmanager
+    def _refused_on_error(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             raise UsageError(f"cannot use {self.path} as a run directory: {error.strerror}") from error
-        for _ in range(10):  # `is_live` holds it for an instant
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                return
-            except BlockingIOError:
-                time.sleep(0.02)
-        raise UsageError(f"{self.path} is in use by a live run")
 
     def read_settings(self) -> dict[str, Any]:
         """From config.toml. What that has lost comes from the latest checkpoint."""
@@ -201,6 +206,15 @@ class RunDirectory:
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
 
+    def read_addresses(self) -> list[str]:
+        """That address, and then the others at which the learner may be reached."""
+        if not (address := self.read_address()):
+            return []
+        with contextlib.suppress(OSError, ValueError):
+            if (status := json.loads(self.status.read_bytes())).get("address") == address:
+                return [address, *status.get("other_addresses", [])]
+        return [address]
+
     def last_port(self) -> int:
         address = self.read_address()
         return int(address.rpartition(":")[2]) if address else 0
@@ -236,23 +250,10 @@ class RunDirectory:
         checkpoints = self.archive.folder  # taken first, since `path` changes once the lock is gone
         self.replay.unlink(missing_ok=True)
         self.env_output.unlink(missing_ok=True)
-        self._lock.unlink(missing_ok=True)
+        self.ownership.erase()
         with contextlib.suppress(OSError):
             checkpoints.rmdir()
             checkpoints.parent.rmdir()
-
-
-def find_checkpoint(path: Path | str) -> tuple[Path, Checkpoint]:
-    """A checkpoint file as it is. A run directory stands for its best checkpoint, or else its latest."""
-    path = Path(path).expanduser()
-    if path.is_file():
-        return path, Checkpoint.load(path)
-    if not path.is_dir():
-        raise UsageError(f"{path} does not exist")
-    archive = CheckpointArchive(RunFolder(path))
-    if found := archive.best_if_readable() or archive.latest():
-        return found
-    raise UsageError(f"{path} holds no checkpoint")
 
 
 def _versions() -> dict[str, str]:

@@ -1,33 +1,19 @@
-"""Opens saved policies. A run directory is trusted like a script; a lone file runs no code that it names."""
+"""Evaluates a saved policy."""
 
-import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from a3c.config import layers
 from a3c.errors import UsageError, import_extra
+from a3c.launch.loading import open_saved
 from a3c.launch.processes import fork_server
 from a3c.launch.processes.env_output import CappedTerminal, collecting_output
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import scratch_folder
-from a3c.launch.runs.run_directory import find_checkpoint
 from a3c.launch.runs.run_log import RunLog
 from a3c.launch.tools.evaluation import EvaluationJob
-from a3c.storage.checkpoint import Checkpoint
 from a3c.workers.acting.evaluator import EvaluationSpec
 from a3c.workers.envs.setup import EnvSetup
-
-
-def open_saved(source: Path, own: Mapping[str, Any], *, needs: Collection[str]) -> tuple[Path, Checkpoint]:
-    """`needs` names the settings whose code the caller is going to import."""
-    path, checkpoint = find_checkpoint(source)
-    saved = checkpoint.config
-    # The caller's env arguments win over those for evaluation, which win over those for training.
-    config = layers.override(saved, {"env_args": saved.eval_env_args}, own)
-    if path == source.expanduser() and (flags := config.unconfirmed_code(own, needs)):
-        raise UsageError(f"{path} names code to run; if you trust it, add {flags} (or that keyword)")
-    return path, dataclasses.replace(checkpoint, config=dataclasses.replace(config, eval_env_args={}))
 
 
 def evaluate_saved(

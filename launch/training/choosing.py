@@ -9,9 +9,9 @@ from a3c.auto.choice import choose
 from a3c.errors import RunFailed, UsageError
 from a3c.launch.processes.env_process import new_vitals
 from a3c.launch.processes.process import LauncherPipe
-from a3c.launch.runs.run_directory import find_checkpoint
 from a3c.launch.training.plan import Plan, plan_chosen
 from a3c.launch.training.probe import KnownEnv, ask_env_process
+from a3c.storage.archive import find_checkpoint
 from a3c.workers.envs.inspection import Inspection, InspectionReport
 from a3c.workers.envs.instance import EnvInstance
 from a3c.workers.envs.setup import EnvSetup

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import platform
 import shlex
 import sys
 import time
@@ -19,6 +18,7 @@ from a3c.launch.runs.status import Status, StatusBoard
 from a3c.launch.tools.evaluation import PeriodicEvaluator
 from a3c.launch.training.next_steps import next_steps
 from a3c.learner import events
+from a3c.transport.addresses import to_announce
 from a3c.transport.protocol import Health
 from a3c.transport.tokens import VARIABLE, Token
 from a3c.workers.envs.setup import EnvSetup
@@ -67,7 +67,7 @@ class Monitor:
         self.evaluator = PeriodicEvaluator(setup, directory.archive)
         self.env_has_worked = directory.has_trained_on(setup.config)
         self.secret, self.port = directory.secret(), directory.last_port()
-        self.started = self.wants_stop = self.is_ending = False
+        self.started = self.is_ending = self._callback_has_stopped = False
         self.outcome: events.Outcome | None = None
         self.learner_pid = os.getpid()
         self.local_health: Callable[[], list[Health]] = list
@@ -75,6 +75,10 @@ class Monitor:
     @property
     def metrics(self) -> dict[str, Any]:
         return dict(self._board.latest["metrics"])
+
+    @property
+    def wants_stop(self) -> bool:
+        return self._callback_has_stopped or self._directory.ownership.stop_was_asked
 
     def handle(self, event: events.Event) -> None:
         if not self._has_moved and self._directory.is_lost:
@@ -153,7 +157,7 @@ class Monitor:
         self._recorder.set_status(self._board.note(learner_pid=self.learner_pid))
         if config.listen and started.port and (started.port != self.port or not self.started):
             self.port = started.port
-            self._announce(config.listen.rpartition(":")[0])
+            self._announce(to_announce(config.listen, self.port, config.announce))
         self.started = True
 
     def _note_device(self, device: str) -> None:
@@ -177,11 +181,12 @@ class Monitor:
             *(self._first_path, directory.path),
         )
 
-    def _announce(self, host: str) -> None:
-        address = f"{platform.node() if host in ('*', '0.0.0.0', '[::]') else host}:{self.port}"
-        self._recorder.set_status(self._board.note(address=address))
+    def _announce(self, addresses: list[str]) -> None:
+        address, *others = addresses
+        self._recorder.set_status(self._board.note(address=address, other_addresses=others))
         self._directory.record_address(address, self.secret)
-        command = f"a3c worker --connect {shlex.quote(address)} {self._config.unconfirmed_code()}".strip()
+        connect = shlex.quote(",".join(addresses))
+        command = f"a3c worker --connect {connect} {self._config.unconfirmed_code()}".strip()
         token_file = shlex.quote(str(self._directory.token.absolute()))
         log.info(
             "Listening. To attach a machine that has the token file:\n  %s --token-file %s",
@@ -200,6 +205,6 @@ class Monitor:
         status = self._board.update(report, self.local_health())
         self._recorder.add(report.metrics, status)
         self._show(status)
-        if self._callback and not self.wants_stop:
-            self.wants_stop = True  # so that one that raises is not called again
-            self.wants_stop = bool(self._callback(dict(report.metrics)))
+        if self._callback and not self._callback_has_stopped:
+            self._callback_has_stopped = True  # so that one that raises is not called again
+            self._callback_has_stopped = bool(self._callback(dict(report.metrics)))

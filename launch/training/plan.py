@@ -140,7 +140,7 @@ def _network_of(source: str) -> dict[str, Any]:
 
     `model` is left out: it names code, which only the user may ask to import.
     """
-    from a3c.launch.runs.run_directory import find_checkpoint
+    from a3c.storage.archive import find_checkpoint
 
     try:
         saved = find_checkpoint(source)[1].config

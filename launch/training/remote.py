@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import logging
-import os
 import platform
 import secrets
 import time
@@ -14,7 +13,7 @@ from typing import Any, TypeVar
 
 import zmq
 
-from a3c.config import for_hosts, layers, parsers
+from a3c.config import for_hosts, layers
 from a3c.config.common import TimeoutSettings
 from a3c.config.fields import settings_of
 from a3c.config.settings import Config
@@ -26,14 +25,15 @@ from a3c.launch.processes.env_process import stop_all
 from a3c.launch.processes.interrupts import Interrupted, Interrupts
 from a3c.launch.processes.scratch import actor_endpoint, journal_folder, scratch_folder
 from a3c.launch.processes.supervisor import Supervisor
-from a3c.launch.runs.run_directory import RunDirectory
 from a3c.launch.runs.run_log import RunLog
+from a3c.launch.training.learner_address import LearnerAddress, RunOver
 from a3c.launch.training.probe import EnvInfo, probe
 from a3c.transport import protocol
-from a3c.transport.tokens import VARIABLE, Token
+from a3c.transport.tokens import Token
 from a3c.workers import linux
 from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.transport.connection import ConnectionLost, HandshakeFailed, LearnerConnection
+from a3c.workers.transport.dialing import Dialer
 from a3c.workers.transport.relay import Relay
 from a3c.workers.worker import WorkerSpec
 
@@ -41,48 +41,6 @@ log = logging.getLogger(__name__)
 REDIAL_SECONDS = 0.5
 FAILED_HANDSHAKES_THAT_MEAN_NO = 3
 T = TypeVar("T")
-
-
-class RunOver(Exception):
-    """The run has finished, so this host has nothing more to wait for."""
-
-
-class LearnerAddress:
-    """Where the learner is and how to get in: fixed, or read from a run directory at each attempt."""
-
-    def __init__(self, connect: str, token_file: Path | None) -> None:
-        self._directory: RunDirectory | None = None
-        text = os.environ.pop(VARIABLE, "")  # simulators have no need of it
-        if "/" in connect.removeprefix("tcp://") or ":" not in connect or Path(connect).is_dir():
-            if not ("/" in connect or Path(connect).is_dir()):
-                raise UsageError(f"--connect {connect}: give HOST:PORT, or the path of a run directory")
-            self._directory = RunDirectory(connect)
-            return
-        try:
-            self._address = parsers.address(connect).replace("*:", "localhost:")
-            text = token_file.expanduser().read_text("utf-8-sig") if token_file else text
-        except (OSError, ValueError) as error:
-            raise UsageError(f"cannot read the address or the token: {error}") from error
-        if not text.strip():
-            raise UsageError(
-                f"no token: give --token-file FILE or set {VARIABLE}; it is in the run directory"
-            )
-        self._token = Token.parse(text)
-
-    def locate(self) -> tuple[str, Token]:
-        if not (directory := self._directory):
-            return self._address, self._token
-        with contextlib.suppress(UsageError):
-            if directory.read_status()["state"] == "finished" and not directory.is_live:
-                raise RunOver
-        try:
-            if address := directory.read_address():
-                return address, Token.parse(directory.token.read_text())
-        except PermissionError as error:
-            raise UsageError(f"cannot read the token: {error}") from error
-        except (OSError, ValueError) as error:  # the learner writes it anew when it starts
-            raise ConnectionLost(f"{directory.token} is missing or damaged") from error
-        raise ConnectionLost(f"no learner has listened from {directory.path} yet")
 
 
 @dataclass(frozen=True)
@@ -118,7 +76,7 @@ class RemoteHost:
         failed_handshakes, last_reason = 0, ""
         while True:
             try:
-                self._connect_and_work(*learner_address.locate())
+                self._try_each(*learner_address.locate())
             except RunOver:
                 log.info("The run has finished")
                 return
@@ -144,12 +102,24 @@ class RemoteHost:
                 child.close()
         stop_all(self._supervisor.children)
 
-    def _connect_and_work(self, address: str, token: Token) -> None:
-        connection, linger_ms = LearnerConnection(self._context, address, token, self._timeout), 0
+    def _try_each(self, addresses: list[str], token: Token) -> None:
+        dialer, was_refused = Dialer(addresses, self._idle), False
+        for endpoint in dialer.endpoints():
+            try:
+                self._connect_and_work(endpoint, dialer.trying, token)
+            except HandshakeFailed as refusal:  # another run may have this port at one of the addresses
+                dialer.note(str(refusal))
+                was_refused = True
+        raise HandshakeFailed(dialer.report()) if was_refused else ConnectionLost(dialer.report())
+
+    def _connect_and_work(self, endpoint: str, address: str, token: Token) -> None:
+        connection, linger_ms = LearnerConnection(self._context, endpoint, token, self._timeout), 0
         try:
             self._join_and_relay(connection, address)
-        except ConnectionLost:
+        except HandshakeFailed:
             raise
+        except ConnectionLost as lost:
+            raise ConnectionLost(f"{address}: {lost}") from lost
         except BaseException as error:
             reason = str(error).partition("\n")[0][: protocol.MAX_ERROR_LENGTH]
             connection.send(protocol.Leave(self._name, reason))

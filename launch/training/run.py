@@ -15,7 +15,7 @@ from a3c.launch.processes.env_output import CappedFile, collecting_output
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import scratch_folder
 from a3c.launch.runs.display import progress_view
-from a3c.launch.runs.run_directory import RunDirectory, find_checkpoint
+from a3c.launch.runs.run_directory import RunDirectory
 from a3c.launch.runs.run_log import RunLog
 from a3c.launch.tools.evaluation import EvaluationJob, summary_line
 from a3c.launch.training import local
@@ -24,6 +24,7 @@ from a3c.launch.training.plan import Plan
 from a3c.launch.training.probe import KnownEnv
 from a3c.learner.events import Outcome
 from a3c.learner.startup import LearnerSpec
+from a3c.storage.archive import find_checkpoint
 from a3c.workers import linux
 from a3c.workers.acting.evaluator import EvaluationSpec
 from a3c.workers.envs.setup import EnvSetup

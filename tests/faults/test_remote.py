@@ -163,7 +163,7 @@ def test_a_worker_does_not_import_what_the_learner_names(start):
 def test_bad_messages_are_counted_and_disturb_nobody(start):
     learner = start(*LEARNER, *GENTLE, "--workers", 1)
     _, policy, good = collect("support.faulty:Fragile", rollout=16)
-    where, token = address(), Token.parse(Path("run/token").read_text())
+    where, token = f"tcp://{address()}", Token.parse(Path("run/token").read_text())
     with zmq.Context() as context, closing(LearnerConnection(context, where, token, 60)) as link:
         link.forward([msgspec.msgpack.encode([99, {}]), b""])
         learner.says("protocol version 99")

@@ -3,12 +3,14 @@
 import csv
 import json
 import re
+import sys
 from pathlib import Path
 
 import imageio.v2 as imageio
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -184,6 +186,35 @@ def test_onnxruntime_and_load_choose_the_same_actions(task, settings):
             observation, _, terminated, truncated, info = env.step(action)
             ended = terminated or truncated
     assert len(chosen) > 1
+
+
+@pytest.mark.parametrize(
+    ("ignored", "cause"),
+    [("dynamic_shapes", "fixed the batch of observation at 2"), ("opset_version", "opset")],
+)
+def test_an_export_that_is_not_what_was_asked_for_is_not_written(ignored, cause, monkeypatch, capsys):
+    a3c.train("CartPole-v1", steps=100, run_dir="run", serial=True)
+    export = torch.onnx.export
+    monkeypatch.setattr(
+        torch.onnx, "export", lambda *given, **named: export(*given, **named | {ignored: None})
+    )
+    assert main(["export", "run", "-o", "policy.onnx"]) == 1
+    assert cause in capsys.readouterr().err and not Path("policy.onnx").exists()
+
+
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+def test_loading_and_acting_need_nothing_from_posix(backend):
+    a3c.train("CartPole-v1", steps=100, run_dir="run", serial=True, backend=backend)
+    script = """
+import os, signal, sys, numpy
+if sys.argv[1] == "torch":
+    import torch  # which has a build of its own for each system
+sys.modules.update(dict.fromkeys(["fcntl", "grp", "pty", "pwd", "resource", "termios"]))
+del signal.SIGHUP, signal.SIGKILL, signal.SIGUSR1, os.killpg, os.sched_getaffinity
+import a3c
+print(a3c.load("run").act(numpy.zeros(4)))
+"""
+    assert run("-c", script, backend, program=[sys.executable]).stdout in ("0\n", "1\n")
 
 
 def test_the_progress_line_begins_with_what_a_user_steers_by():

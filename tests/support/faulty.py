@@ -61,6 +61,18 @@ class Fragile(gym.Wrapper):
         record("closed", os.getpid())
 
 
+class BrakedPendulum(gym.Wrapper):
+    """Slow for as long as the file `brake` exists."""
+
+    def __init__(self):
+        super().__init__(gym.make("Pendulum-v1"))
+
+    def step(self, action):
+        if Path("brake").exists():
+            time.sleep(0.25)
+        return self.env.step(action)
+
+
 def hang_holding_the_gil():
     record("hanging")
     while True:

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from numpy.testing import assert_allclose
 
-from support.commands import A3C, checkpoints, free_port, metrics, wait_until
+from support.commands import A3C, address, checkpoints, free_port, goes_on, metrics, run, wait_until
 
 pytestmark = pytest.mark.system
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
@@ -47,3 +47,27 @@ def test_two_ranks_solve_cartpole_through_the_death_of_one(start):
     torchrun.says("Resuming from step")
     Path("brake").unlink()
     assert torchrun.wait() == worker.wait() == 0 and metrics()[-1]["return_mean"] >= 475
+
+
+def by_hand(start, port, restarts, *words):
+    variables = {"WORLD_SIZE": "2", "MASTER_ADDR": "localhost", "MASTER_PORT": str(port)}
+    return [
+        start(*words, env=variables | {"RANK": str(rank), "TORCHELASTIC_RESTART_COUNT": str(count)})
+        for rank, count in enumerate(restarts)
+    ]
+
+
+def test_ranks_meet_whatever_their_restart_counts_and_listen_only_where_the_manual_says(start):
+    port, words = free_port(), ("learner", "--env", "CartPole-v1", "--algo", "impala", "--run-dir", "run")
+    words += ("--workers", 1, "--steps", "1G", "--listen", "127.0.0.2:0")
+    ranks = by_hand(start, port, (0, 2), *words)
+    goes_on()
+    listening = [
+        [own.laddr for each in rank.processes() for own in each.net_connections() if own.status == "LISTEN"]
+        for rank in ranks
+    ]
+    for_workers = ("127.0.0.2", int(address().rpartition(":")[2]))
+    assert {for_workers, ("127.0.0.1", port)} <= set(listening[0])
+    assert [len(own) for own in listening] == [4, 2]  # each rank has two of gloo's
+    assert {own.ip for own in (*listening[0], *listening[1]) if own != for_workers} == {"127.0.0.1"}
+    assert run("stop", "run") and [rank.wait() for rank in ranks] == [0, 0]

@@ -5,9 +5,10 @@ import signal
 import tempfile
 from pathlib import Path
 
+import psutil
 import pytest
 
-from support.commands import A3C, checkpoints, goes_on, metrics, status, wait_until, workers
+from support.commands import A3C, checkpoints, goes_on, metrics, run, status, wait_until, workers
 
 pytestmark = pytest.mark.system
 RAY = str(Path(A3C).with_name("ray"))
@@ -72,3 +73,18 @@ def test_a_replay_algorithm_trains(start, namespace):
     assert launcher.wait(400) == 0
     last = metrics()[-1]
     assert last["return_mean"] >= 0.7 and last["replay_steps"] == last["steps"]
+
+
+def test_a_sites_setup_and_prefix_apply_no_gpu_is_in_sight_and_stop_ends_it_all(start, namespace):
+    site = ("--setup", "export SITE='a $b'", "--worker-prefix", "nice -n 19")
+    # Ray counts this GPU, and with the second variable it leaves it in sight of actors that reserve none.
+    gpus = {"CUDA_VISIBLE_DEVICES": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
+    launcher = start(*LAUNCH, "--env", "CartPole-v1", "--steps", "1G", *site, program=namespace, env=gpus)
+    goes_on()
+    learner, worker = psutil.Process(status()["pid"]), psutil.Process(wait_until(workers)[0]["pid"])
+    for process in (learner, worker):
+        assert (process.environ()["SITE"], process.environ()["CUDA_VISIBLE_DEVICES"]) == ("a $b", "")
+    assert worker.nice() == 19 > learner.nice()
+    run("stop", "run")
+    assert launcher.wait() == 0 and checkpoints() and status()["state"] == "stopped"
+    launcher.leaves_nothing()

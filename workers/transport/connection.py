@@ -1,6 +1,5 @@
 """One encrypted connection from a host to a learner. It is never reused: after any trouble, dial again."""
 
-import socket
 from collections.abc import Callable, Iterator
 
 import zmq
@@ -11,8 +10,6 @@ from a3c.errors import ProtocolError, UsageError
 from a3c.transport import protocol
 from a3c.transport.tokens import Token, public_key
 
-DIAL_SECONDS = 3.0
-ZMTP_SIGNATURE = b"\xff"
 HANDSHAKE_FAILED = (
     zmq.EVENT_HANDSHAKE_FAILED_AUTH
     | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
@@ -31,8 +28,7 @@ class HandshakeFailed(ConnectionLost):
 class LearnerConnection:
     """Sends and receives messages, and notices a learner that has gone or fallen silent."""
 
-    def __init__(self, context: zmq.SyncContext, address: str, token: Token, timeout: float) -> None:
-        endpoint = _find_endpoint(address)
+    def __init__(self, context: zmq.SyncContext, endpoint: str, token: Token, timeout: float) -> None:
         self.timeout = timeout
         self.socket = context.socket(zmq.DEALER)
         self.socket.curve_serverkey = token.learner_public
@@ -92,20 +88,3 @@ class LearnerConnection:
             self.socket.disable_monitor()
             self._monitor.close(0)
             self.socket.close(linger_ms)
-
-
-def _find_endpoint(address: str) -> str:
-    """The endpoint at which a ZeroMQ server greets us.
-
-    ZeroMQ alone would try only one of a name's addresses, and could not tell a wrong token from an `ssh -L`
-    that accepts and hangs up because no learner is behind it yet.
-    """
-    host, _, port = address.rpartition(":")
-    try:
-        with socket.create_connection((host.strip("[]"), int(port)), DIAL_SECONDS) as plain:
-            ip, greeting = plain.getpeername()[0], plain.recv(1)
-    except (OSError, UnicodeError) as error:
-        raise ConnectionLost(str(error)) from error
-    if greeting != ZMTP_SIGNATURE:
-        raise ConnectionLost("something answers there, but it is no learner")
-    return f"tcp://[{ip}]:{port}" if ":" in ip else f"tcp://{ip}:{port}"
