@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from a3c.config.settings import Config, plain_settings
+from a3c.config.settings import Config, all_settings, plain_settings
 
 REPEATED = {"env_args": "KEY=VALUE", "eval_env_args": "KEY=VALUE", "wrappers": "MODULE:NAME"}
 
@@ -16,7 +16,10 @@ def flag_of(name: str) -> str:
 
 def as_flags(config: Config, names: Collection[str]) -> list[str]:
     """Words that set these settings as the config has them."""
-    return flags_for({name: value for name, value in plain_settings(config).items() if name in names})
+    turned_off = {name: "none" for name, value in all_settings(config).items() if value is None}
+    return flags_for(
+        {name: value for name, value in (turned_off | plain_settings(config)).items() if name in names}
+    )
 
 
 def flags_for(settings: Mapping[str, Any]) -> list[str]:

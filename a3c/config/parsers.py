@@ -129,4 +129,9 @@ def host_and_any_port(value: object) -> str:
     has_port = re.search(r":\d+$", typed)
     if typed.isdigit() or typed.startswith(("*", ":", "0.0.0.0", "[::]")) or not typed:
         raise ValueError(f"{value!r} names no host that a worker could dial")
-    return address(typed if has_port else f"{typed}:0")
+    try:
+        return address(typed if has_port else f"{typed}:0")
+    except ValueError:
+        raise ValueError(
+            f"{value!r} is not HOST:PORT or one HOST (an IPv6 address goes in brackets)"
+        ) from None

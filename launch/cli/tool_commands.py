@@ -85,11 +85,14 @@ def status(parser: Parser, words: Sequence[str]) -> None:
     parser.add_argument("directory", type=Path, metavar="DIR")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     arguments, _ = parser.read(words)
+    from a3c.launch.clusters.slurm_jobs import SlurmJobs
     from a3c.launch.runs.run_directory import RunDirectory
     from a3c.launch.runs.tables import status_text
 
     found = RunDirectory(arguments.directory).read_status()
     print(json.dumps(found) if arguments.json else status_text(found))
+    if not arguments.json and (jobs := SlurmJobs(arguments.directory)).submitted():
+        print(jobs.summary())
 
 
 def plot(parser: Parser, words: Sequence[str]) -> None:

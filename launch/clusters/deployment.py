@@ -2,6 +2,7 @@
 
 import dataclasses
 import shlex
+import subprocess
 import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
@@ -41,8 +42,10 @@ class Deployment:
         plan = plan_start(settings, run_dir, file, resume=resume, defaults=LISTENING)
         config = dataclasses.replace(plan, ranks=learners).config
         directory = RunDirectory(run_dir or RunDirectory.default_path(config))
-        if directory.is_live or (directory.holds_a_run and not resume):
-            raise UsageError(f"{directory.path} already holds a run: add --resume once it has stopped")
+        if directory.is_live:
+            raise UsageError(f"{directory.path} already holds a run, which is live; `a3c stop` ends it")
+        if directory.holds_a_run and not resume:
+            raise UsageError(f"{directory.path} already holds a run: add --resume to go on with it")
         for warning in plan.warnings:
             print(f"warning: {warning}", file=sys.stderr)
         return cls(config, plan.given, directory.path.absolute(), learners, hosts)
@@ -70,6 +73,12 @@ class Site:
     worker_prefix: str | None  # shell words that a worker's command follows, such as a container runtime's
 
     def __post_init__(self) -> None:
+        if self.setup:
+            parsed = subprocess.run(
+                ["bash", "-n"], input="\n".join(self.setup), capture_output=True, text=True
+            )
+            if parsed.returncode:
+                raise UsageError(f"--setup: {parsed.stderr.strip()}")
         try:
             words = list(shlex.shlex(self.worker_prefix or "", posix=True, punctuation_chars=True))
         except ValueError as error:

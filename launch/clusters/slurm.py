@@ -1,8 +1,11 @@
 """`a3c launch slurm`: writes a run's scripts and submits them."""
 
+import contextlib
+import json
 import re
 import shlex
 import shutil
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,8 +13,10 @@ from a3c.errors import RunFailed, UsageError
 from a3c.launch.clusters.deployment import Deployment, Site
 from a3c.launch.clusters.sbatch_options import array_tasks, as_words, value_of
 from a3c.launch.clusters.slurm_jobs import WORKERS_SCRIPT, SlurmJobs
-from a3c.launch.clusters.slurm_scripts import SbatchOptions, scripts
+from a3c.launch.clusters.slurm_scripts import SbatchOptions, ends_before_its_warning, scripts
 from a3c.launch.runs.run_directory import RunDirectory
+from a3c.launch.runs.status import FORMAT as STATUS_FORMAT
+from a3c.storage.files import write_atomically
 
 CLUSTERS = ("--clusters", "--cluster", "-M")
 
@@ -23,6 +28,10 @@ def launch(deployment: Deployment, site: Site, options: SbatchOptions, *, dry_ru
     texts, array = scripts(deployment, site, options), _array(deployment.hosts or 1, options.workers)
     if value_of(options.learner, "--array", "-a"):
         raise UsageError("array= would start several learners in one directory; --hosts sets the workers'")
+    if any(map(ends_before_its_warning, (options.learner, options.workers))):
+        print(
+            "warning: with so short a time limit, a job requeues itself at once; set signal=", file=sys.stderr
+        )
     if dry_run:
         print("\n".join(f"{text}\n# ---- end of {name} ----" for name, text in texts.items()))
         return
@@ -32,7 +41,7 @@ def launch(deployment: Deployment, site: Site, options: SbatchOptions, *, dry_ru
     jobs.folder.mkdir(parents=True, exist_ok=True)
     for name, text in texts.items():
         (jobs.folder / name).write_text(text, "utf-8")
-    RunDirectory(deployment.run_dir).status.unlink(missing_ok=True)  # workers leave a run that reads finished
+    _mark_as_submitted(RunDirectory(deployment.run_dir))
     learner = jobs.submit_learner()
     # A job can wait only for one on its own cluster.
     together = value_of(options.learner, *CLUSTERS) == value_of(options.workers, *CLUSTERS)
@@ -50,11 +59,22 @@ def add_workers(run_dir: Path, hosts: int, options: Sequence[str], *, dry_run: b
     jobs = SlurmJobs(run_dir)
     if not (jobs.folder / WORKERS_SCRIPT).is_file():
         raise UsageError(f"{run_dir} was not started by `a3c launch slurm`: it has no slurm/{WORKERS_SCRIPT}")
+    if jobs.are_anothers:
+        raise UsageError(f"{run_dir} was copied or moved, and its scripts name the old path: launch it again")
     array, words = _array(hosts, options), [word for option in options for word in as_words(option)]
     if dry_run:
         print(shlex.join(["sbatch", *words, f"--array={array}", WORKERS_SCRIPT]))
     else:
         print(f"Submitted job {jobs.submit_workers(array, words).id} (workers)")
+        print(jobs.summary() if not jobs.are_unlisted else f"Logs go to {jobs.folder}")
+
+
+def _mark_as_submitted(directory: RunDirectory) -> None:
+    """Workers would leave a run that reads finished."""
+    status = {"format": STATUS_FORMAT, "metrics": {}, "hosts": []}
+    with contextlib.suppress(UsageError):
+        status = directory.read_status()
+    write_atomically(directory.status, json.dumps(status | {"state": "submitted"}).encode())
 
 
 def _array(hosts: int, options: Sequence[str]) -> str:

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import subprocess
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -55,6 +56,14 @@ class SlurmJobs:
         self._file = self.folder / "jobs.jsonl"
 
     def submitted(self) -> list[Job]:
+        """A copy of a run's directory has its list too, but the jobs remain the original's."""
+        return [job for job in self._listed() if Path(job.script).parent.resolve() == self.folder]
+
+    @property
+    def are_anothers(self) -> bool:
+        return self._listed() != self.submitted()
+
+    def _listed(self) -> list[Job]:
         if not self._file.exists():
             return []
         try:
@@ -68,7 +77,7 @@ class SlurmJobs:
     @property
     def are_unlisted(self) -> bool:
         """As with a launch by a3c 0.1."""
-        has_learner = any(not job.array for job in self.submitted())
+        has_learner = any(not job.array for job in self._listed())
         return (self.folder / LEARNER_SCRIPT).exists() and not has_learner
 
     def forget(self) -> None:
@@ -105,6 +114,19 @@ class SlurmJobs:
                 if job and os.path.dirname(job.script) in paths:
                     found.append(Queued(job, task, state))
         return found
+
+    def summary(self) -> str:
+        try:
+            queued = self.queued()
+        except (RunFailed, UsageError) as error:
+            return f"Slurm: {error}"
+        learner = [f"job {each.job.id}, {each.state.lower()}" for each in queued if not each.is_worker]
+        states = Counter(each.state.lower() for each in queued if each.is_worker)
+        workers = ", ".join(f"{count} {state}" for state, count in states.items())
+        return (
+            f"Slurm: learner: {', '.join(learner) or 'not in the queue'}; "
+            f"worker tasks: {workers or 'none in the queue'}; logs in {self.folder}"
+        )
 
     def cancel(self, tasks: Iterable[Queued], *, only_pending: bool = False) -> None:
         for job in dict.fromkeys(each.job for each in tasks):

@@ -4,6 +4,7 @@ They are separate jobs, so each has its own resources and is pre-empted and requ
 """
 
 import hashlib
+import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -66,18 +67,18 @@ WORKERS = """\
 
 cd {folder} || exit 1
 {setup}
+# The last task's own job id is that of the whole array, so it would requeue every task.
+task=${{SLURM_ARRAY_JOB_ID}}_$SLURM_ARRAY_TASK_ID
+
 trap 'requeue=1; kill $pid' USR1
 trap 'kill $pid' TERM
 
 # The address and the token are read from the run directory, anew whenever the learner moves.
-{start} &
+{start} --name "$SLURMD_NODENAME/$task" &
 pid=$!
 while wait $pid; status=$?; kill -0 $pid 2>/dev/null; do :; done  # a trap ends a wait early
 
-# The last task's own job id is that of the whole array, so it would requeue every task.
-if [ -n "$requeue" ] && [ $status -ne 0 ]; then
-    scontrol requeue "${{SLURM_ARRAY_JOB_ID}}_$SLURM_ARRAY_TASK_ID"
-fi
+if [ -n "$requeue" ] && [ $status -ne 0 ]; then scontrol requeue "$task"; fi
 exit $status
 """
 
@@ -115,7 +116,8 @@ def scripts(deployment: Deployment, site: Site, options: SbatchOptions) -> dict[
     learner += _with_cpus(cpus + bool(config.eval_every), options.learner)
     array = [f"job-name={name}-workers", "output=workers-%A-%a.log", f"array=1-{deployment.hosts or 1}"]
     array += both + _with_cpus(deployment.workers or CPUS_PER_WORKER_JOB, options.workers)
-    shared = {"folder": shlex.quote(str(Path.cwd())), "setup": "".join(f"{line}\n" for line in site.setup)}
+    setup = [*site.setup, "set +eu +o pipefail  # in case the lines above set these"] if site.setup else []
+    shared = {"folder": shlex.quote(str(Path.cwd())), "setup": "".join(f"{line}\n" for line in setup)}
     command = site.command_line(deployment.learner_words())
     worker_words = deployment.worker_words(str(deployment.run_dir), deployment.workers)
     return {
@@ -134,6 +136,14 @@ def scripts(deployment: Deployment, site: Site, options: SbatchOptions) -> dict[
             start=site.command_line([*worker_words, "--wait", WORKER_WAIT]),
         ),
     }
+
+
+def ends_before_its_warning(options: Sequence[str]) -> bool:
+    """A time limit of under a day is minutes, minutes:seconds or hours:minutes:seconds. 0 means none."""
+    match = re.fullmatch(r"(?:0+:(?=\d+:))?(\d+)(?::(\d+))?", value_of(options, "--time", "-t") or "")
+    if not match or value_of(options, "--signal"):
+        return False
+    return 0 < 60 * int(match[1]) + int(match[2] or 0) <= WARNING_SECONDS
 
 
 def _with_cpus(count: int, options: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ from a3c.launch.runs.status import Status
 
 # Below these, a difference may well be chance.
 ENOUGH_STEPS, ENOUGH_STEPS_PER_SECOND, ENOUGH_FAILURES, ENOUGH_LAG, ENOUGH_BYTES = 20, 5, 5, 5, 200e6
+SETTLING_SECONDS = 10
 
 
 def odd_hosts(hosts: list[Status]) -> list[str]:
@@ -29,9 +30,11 @@ def _speed(host: Status, others: list[Status]) -> str | None:
     def since_it_joined(host: Status) -> float:
         return float(host["steps"] / max(1, host.get("worker_seconds", 0)))
 
+    if host.get("worker_seconds", 0) < SETTLING_SECONDS * len(host["workers"]):
+        return None
     if _usual(others, lambda other: other["steps_per_s"]) >= ENOUGH_STEPS_PER_SECOND:
         rate = recent
-    elif _usual(others, since_it_joined) * host.get("worker_seconds", 0) >= ENOUGH_STEPS:
+    elif _usual(others, since_it_joined) * host["worker_seconds"] >= ENOUGH_STEPS:
         rate = since_it_joined
     else:
         return None

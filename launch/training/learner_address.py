@@ -31,7 +31,7 @@ class LearnerAddress:
                 parsers.address(each).replace("*:", "localhost:")
                 for each in connect.replace(",", " ").split()
             ]
-            text = token_file.expanduser().read_text("utf-8-sig") if token_file else text
+            text = token_file.expanduser().read_text("utf-8-sig", "replace") if token_file else text
         except (OSError, ValueError) as error:
             raise UsageError(f"cannot read the address or the token: {error}") from error
         if not text.strip():

@@ -32,7 +32,7 @@ def test_a_host_that_does_much_worse_is_named(odd, usual, said):
     [
         ({"workers": [{}], "steps": 1000, "steps_per_s": 10, "worker_seconds": 100, "memory": 200e6}, None),
         ({"steps_per_s": 0}, SLOW),
-        ({"steps": 0, "worker_seconds": 8, "lag": None}, SLOW),
+        ({"steps": 0, "worker_seconds": 8, "lag": None, "steps_per_s": 0}, None),
         ({"restarts": 4, "lag": 4.0}, None),
     ],
     ids=["smaller", "between slow steps", "just joined", "chance"],
@@ -41,6 +41,7 @@ def test_others_are_not(odd, usual):
     assert lines(odd, usual) == []
 
 
+@pytest.mark.long
 def test_status_names_a_slow_host(start):
     env = ("--env", "support.faulty:Fragile", "--env-arg", "pause=0.001")
     start("train", *env, "--workers", 1, "--listen", "127.0.0.1:0", "--report-every", 0.2, "--run-dir", "run")

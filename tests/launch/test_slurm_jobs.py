@@ -42,7 +42,14 @@ def calls():
     return Path("calls").read_text().splitlines()
 
 
-def queue(cluster, *rows, folder="/runs/big/slurm"):
+def restore():
+    shutil.copytree(STORED, "run")
+    listed = Path("run/slurm/jobs.jsonl")
+    listed.write_text(listed.read_text().replace("/runs/big", str(Path("run").resolve())))
+
+
+def queue(cluster, *rows, folder=None):
+    folder = folder or Path("run/slurm").resolve()
     Path(f"queue-{cluster}").write_text("".join(f"{row}|{folder} {folder}/x.sbatch\n" for row in rows))
 
 
@@ -62,13 +69,13 @@ def test_workers_follow_the_learner_to_the_cluster_that_took_it():
 
 def test_workers_on_another_cluster_do_not_wait_for_a_job_that_is_unknown_there():
     assert main([*LAUNCH, "--learner-sbatch", "-M gpu"]) == 0
-    queue("cpu", "2|1|PENDING", folder=Path("run/slurm").resolve())
+    queue("cpu", "2|1|PENDING")
     hook("bring-back")
     assert calls()[1:] == ["sbatch --parsable --array=1-1 workers.sbatch"]
 
 
 def test_a_stored_list_gets_back_only_its_missing_tasks():
-    shutil.copytree(STORED, "run")
+    restore()
     queue("cpu", "41|1|PENDING", "52|2|RUNNING")
     queue("gpu", "40|N/A|RUNNING", "41|2|COMPLETING")
     hook("bring-back")
@@ -79,14 +86,14 @@ def test_a_stored_list_gets_back_only_its_missing_tasks():
 
 
 def test_a_controller_that_does_not_answer_is_not_taken_for_an_empty_queue(start):
-    shutil.copytree(STORED, "run")
+    restore()
     Path("broken").touch()
     start("bring-back", "run", program=HOOKS).says("Socket timed out; trying again")
     assert not calls()
 
 
 def test_the_learners_end_cancels_the_workers_on_every_cluster():
-    shutil.copytree(STORED, "run")
+    restore()
     queue("cpu", "41|1|PENDING")
     queue("gpu", "40|N/A|RUNNING", "41|2|RUNNING")
     hook("cancel")
@@ -94,15 +101,44 @@ def test_the_learners_end_cancels_the_workers_on_every_cluster():
 
 
 def test_stop_leaves_alone_a_job_that_has_since_got_the_same_id(capsys):
-    shutil.copytree(STORED, "run")
+    restore()
     queue("cpu", "41|1|RUNNING", folder="/thesis")
     assert main(["stop", "run"]) == 0 and "no Slurm jobs" in capsys.readouterr().out and not calls()
 
 
 def test_a_new_launch_cancels_what_is_left_or_on_its_way_back():
     assert main(LAUNCH) == 0
-    queue("cpu", "1|N/A|COMPLETING", "2|1|RUNNING", folder=Path("run/slurm").resolve())
+    queue("cpu", "1|N/A|COMPLETING", "2|1|RUNNING")
     assert main(LAUNCH) == 0 and calls()[2:4] == ["scancel --quiet 1", "scancel --quiet 2"]
+
+
+def test_a_copy_of_a_run_has_no_say_over_the_originals_jobs(capsys):
+    assert main(LAUNCH) == 0
+    queue("cpu", "1|N/A|RUNNING", "2|1|RUNNING")
+    shutil.copytree("run", "copy")
+    Path("copy/config.toml").touch()
+    assert main(["stop", "copy"]) == 0 and main(["launch", "slurm", "--add-to", "copy"]) == 2
+    assert "was copied or moved" in capsys.readouterr().err and len(calls()) == 2
+
+
+def test_status_shows_the_queue_and_a_resume_can_turn_a_setting_off(capsys):
+    assert main(["train", *LAUNCH[2:], "--serial", "--steps", "100", "--target-return", "900"]) == 0
+    assert main([*LAUNCH, "--resume", "--no-serial", "--target-return", "off"]) == 0
+    assert "--target-return none" in Path("run/slurm/learner.sbatch").read_text()
+    queue("cpu", "1|N/A|PENDING")
+    capsys.readouterr()
+    assert main(["status", "run"]) == 0
+    said = capsys.readouterr().out
+    assert said.startswith("state: submitted") and "episodes" in said
+    assert "learner: job 1, pending; worker tasks: none in the queue; logs in" in said
+
+
+@pytest.mark.parametrize(
+    ("time", "warns"), [("2", True), ("1:30", True), ("00:02:00", True), ("0", False), ("1:00:00", False)]
+)
+def test_a_time_limit_within_the_notice_gets_a_warning(time, warns, capsys):
+    assert main([*LAUNCH, "--sbatch", f"time={time}"]) == 0
+    assert ("requeues itself at once" in capsys.readouterr().err) == warns
 
 
 def test_a_run_from_before_jobs_were_listed_takes_more_workers_and_is_not_called_stopped(capsys):
@@ -123,6 +159,7 @@ def test_a_run_from_before_jobs_were_listed_takes_more_workers_and_is_not_called
         (["--sbatch", "array=1-4"], "several learners"),
         (["--worker-sbatch", "array=many"], "not a list of tasks"),
         (["--worker-prefix", "module load x &&"], "give other commands to --setup"),
+        (["--setup", 'echo "oops'], "--setup: bash: line 1: unexpected EOF"),
         (["--worker-prefix", "exec 'sim.sif"], "No closing quotation"),
     ],
 )

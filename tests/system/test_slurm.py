@@ -134,6 +134,8 @@ def test_ppo_and_sac_outlast_time_limits_preemption_and_a_lost_node(slurm):
     finishes(slurm, "ppo", "sac")
     for run_dir, score in (("ppo", 475), ("sac", -200)):
         assert len(submissions(run_dir)) == 2 and len(starts(run_dir)) >= 4
+        # Only the lost nodes ended a learner without a save.
+        assert Path(run_dir, "log.txt").read_text().count("The run stopped at step") >= 2
         assert len({start["host"] for start in starts(run_dir)}) > 1
         assert json.loads(run("eval", run_dir, "--episodes", 50, "--json").stdout)["return_mean"] >= score
     assert not list(Path().glob("*rescued*"))
@@ -148,7 +150,7 @@ def test_text_stays_text_and_a_requeued_run_keeps_its_workers_and_grows(slurm):
         "--sbatch",
         f"job-name={text}",
         "--setup",
-        "echo set up >> setups",
+        "set -euo pipefail; echo set up >> setups",
     )
     prefix = ("--worker-prefix", "env 'SITE=a $b' nice")
     learner, _ = submit(slurm, odd, *FRAGILE, "--steps", "60k", "--batch", 16, *more, *prefix)
@@ -172,6 +174,10 @@ def test_only_the_missing_tasks_come_back_and_one_command_ends_everything(slurm)
     words = (*FRAGILE, "--steps", "1G", "--batch", 16, "--hosts", 3, "--sbatch", "job-name=mine")
     learner, array = submit(slurm, "run", *words)
     wait_until(lambda: len(workers()) == 3)
+    assert sorted(host["name"].partition("/")[2] for host in status()["hosts"]) == [
+        f"{array}_{i}" for i in "123"
+    ]
+    assert f"job {learner}, running; worker tasks: 3 running" in slurm(A3C, "status", "run").stdout
     slurm("scontrol", "requeuehold", f"{learner},{array}_1")
     slurm("scancel", f"{array}_2")
     slowly(lambda: sorted(slurm.queue(columns="%T")) == ["PENDING", "PENDING", "RUNNING"])
