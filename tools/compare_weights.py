@@ -14,6 +14,8 @@ import safetensors.numpy
 from trees import installed
 
 COMMON = "--sync --seed 7 --workers 2 --preset none --rollout 16 --steps 1024 --minibatch 32"
+# IMPALA's defaults differ between releases, so its cases give each of them.
+IMPALA = "--lr 2e-3 --reward-scale 1 --gae-lambda 0.95 --entropy 0.003 --epsilon 1e-5 --initial-sigma 0.5"
 TASKS = "support.tasks"
 ALGORITHMS = ("ppo", "impala", "a2c", "trpo", "acktr")
 NETWORKS = {
@@ -51,6 +53,8 @@ CASES = {
 
 def train(flags: str, variables: dict[str, str]) -> dict[str, np.ndarray]:
     """Every tensor of the last checkpoint: weights, normaliser statistics, and the optimiser's state."""
+    if "--algo impala" in flags:
+        flags += f" {IMPALA}"
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "a3c", "train", *COMMON.split(), *flags.split(), "--run-dir", "run"]
         result = subprocess.run(command, env=variables, cwd=folder, capture_output=True, text=True)

@@ -4,7 +4,7 @@ That update is `A3CActor.step` in workers/acting/a3c_update.py.
 """
 
 from a3c.algorithms import Algorithm
-from a3c.algorithms.shared import ActorCriticSettings
+from a3c.algorithms.shared import SINGLE_STEP_DEFAULTS, ActorCriticSettings
 from a3c.config.common import CommonSettings
 
 
@@ -19,6 +19,6 @@ A3C = Algorithm(
     actor="hogwild",
     rule="a3c.learner.rules.impala:Impala",  # for remote workers, which cannot reach the shared memory
     settings=ActorCriticSettings,
-    defaults={"optimizer": "rmsprop", "lr": 7e-4},
+    defaults=SINGLE_STEP_DEFAULTS | {"lr": 2e-3},
     check=check,
 )

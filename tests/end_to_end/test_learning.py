@@ -35,6 +35,13 @@ def test_ppo_reaches_minus_200_on_pendulum():
     assert a3c.train("Pendulum-v1", workers=2, steps="1M", target_return=-200).outcome == "target"
 
 
+@pytest.mark.parametrize("algo", ["a3c", "impala"])
+@pytest.mark.long
+def test_the_defaults_of_a3c_and_impala_learn_pendulum(algo):
+    finished = a3c.train("Pendulum-v1", algo=algo, preset="none", workers=2, steps="600k", target_return=-400)
+    assert finished.outcome == "target"
+
+
 @pytest.mark.parametrize("algo", MODES)
 @pytest.mark.parametrize(
     ("task", "settings"),
