@@ -29,7 +29,11 @@ def resolve(*layers: Layer, chosen: Layer | None = None) -> Config:
     tuned = {"steps": DEFAULT_STEPS, **algorithm.defaults, **(chosen or {}), **presets.settings(preset, algo)}
     if given.get("time_limit"):  # a time limit alone means that much time, not the preset's step budget
         tuned["steps"] = None
-    return _configure(algorithm, merge(tuned, given, {"preset": preset}))
+    config = _configure(algorithm, merge(tuned, given, {"preset": preset}))
+    wants_own_units = "normalize_rewards" in given and not config.normalize_rewards
+    if wants_own_units and "reward_scale" not in given:  # a default scale is meant for normalised rewards
+        return override(config, {"reward_scale": 1.0})
+    return config
 
 
 def revise(stored: Layer, *changes: Layer) -> Config:

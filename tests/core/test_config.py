@@ -60,6 +60,19 @@ def test_a_time_limit_alone_lifts_the_step_budget():
     assert layers.resolve({"env": "Mine-v0"}).steps == 10**6
 
 
+@pytest.mark.parametrize(
+    ("given", "scale"),
+    [
+        ({}, 4),
+        ({"normalize_rewards": True}, 4),
+        ({"normalize-rewards": "false"}, 1),
+        ({"normalize_rewards": False, "reward-scale": 0.1}, 0.1),
+    ],
+)
+def test_a_default_reward_scale_applies_to_normalised_rewards_alone(given, scale):
+    assert layers.resolve({"env": "Mine-v0", "algo": "a3c"} | given).reward_scale == scale
+
+
 @pytest.mark.parametrize("preset", presets.names())
 def test_every_preset_suits_every_algorithm(preset):
     for algo in BUILT_IN:
