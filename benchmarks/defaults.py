@@ -43,7 +43,7 @@ class Trial(NamedTuple):
     seed: int
 
 
-TASKS = {
+SUITE = {
     "cartpole": Task("CartPole-v1", 30_000, 475),
     "acrobot": Task("Acrobot-v1", 30_000, -100),
     "mountaincar": Task("MountainCar-v0", 120_000, -120),
@@ -61,6 +61,15 @@ TASKS = {
     "walker": Task("Walker2d-v5", 100_000, 3500),
     "swimmer": Task("Swimmer-v5", 100_000, 200),
 }
+# No default was chosen with these in view. Keep it so, and they show what to expect of a new env.
+HELD_OUT = {
+    "double-pendulum": Task("InvertedDoublePendulum-v5", 30_000, 9100),
+    "reacher": Task("Reacher-v5", 50_000, -3.75),
+    "cliff": Task("CliffWalking-v1", 30_000, -17),
+    "lava": Task("minigrid:MiniGrid-LavaGapS5-v0", 50_000, 0.9),
+}
+TASKS = SUITE | HELD_OUT
+GROUPS = {"all": SUITE, "held-out": HELD_OUT}
 VARIANTS = {
     "plain": "--workers 2",
     "rewards": "--workers 2 --wrapper other_units:large_rewards",
@@ -141,14 +150,14 @@ def read_results(file: Path) -> dict[Trial, dict[str, float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="+", choices=[*TASKS, "all"])
+    parser.add_argument("tasks", nargs="+", choices=[*TASKS, *GROUPS])
     parser.add_argument("--seeds", type=int, nargs=2, default=(101, 105), metavar=("FIRST", "LAST"))
     parser.add_argument("--variant", choices=VARIANTS, default="plain")
     parser.add_argument("--flags", default="", help="more for `a3c train`, as in --flags='--algo ppo'")
     parser.add_argument("--at-once", type=int, default=1, help="runs side by side, which spoils their times")
     parser.add_argument("--results", type=Path, default=HERE.parent / "build/benchmarks/defaults.jsonl")
     given = parser.parse_args()
-    names = list(TASKS) if "all" in given.tasks else given.tasks
+    names = [name for word in given.tasks for name in GROUPS.get(word, [word])]
     seeds = range(given.seeds[0], given.seeds[1] + 1)
     trials = [Trial(name, given.variant, given.flags, seed) for seed in seeds for name in names]
     given.results.parent.mkdir(parents=True, exist_ok=True)
