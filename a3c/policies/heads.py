@@ -141,6 +141,10 @@ class QHead(Head):
             return 1.0
         # Multiples of the golden ratio spread evenly over 0..1, however many actors there turn out to be.
         place = (0.25 + self.actor_index * GOLDEN_RATIO) % 1
+        # Values that no reward has shaped lead in circles, which random play escapes. They also repeat an
+        # action, which goes further than random play does. So half of the actors search in each way.
+        if self.actor_values.get("searching") and place < 0.5:
+            return 1.0
         return float(self.actor_values.get("epsilon", 0.0) ** (1 + EPSILON_SPREAD * place))
 
 

@@ -8,8 +8,10 @@ import numpy as np
 from a3c.algorithms.dqn import DQNSettings
 from a3c.arrays import Array
 from a3c.config.settings import Config
+from a3c.data.rollout import Rollout
 from a3c.learner.interface import LearnerState
 from a3c.learner.replay.learner import Batch, ReplayLearner
+from a3c.learner.replay.reward_search import RewardSearch
 from a3c.learning.losses import Stats
 from a3c.learning.optim import Optimizer
 from a3c.learning.quantiles import pinball_gradient, squared_error_gradient, squared_error_of_means
@@ -34,6 +36,7 @@ class Dqn(ReplayLearner):
         super().__init__(config, policy, optimizer)
         self.target = self.add_target_policy()
         self._online: Array | None = None  # until the first update, they are the policy's
+        self._search = RewardSearch()
         choices = policy.spaces.choices
         self._starts = np.cumsum([0, *choices[:-1]])
         branch = np.repeat(np.arange(len(choices)), choices)
@@ -43,7 +46,12 @@ class Dqn(ReplayLearner):
         self._baseline = np.hstack([np.ones((len(choices), 1)), -means], dtype=np.float32)
 
     def actor_values(self) -> dict[str, float]:
-        return super().actor_values() | {"epsilon": self.settings.exploration}
+        searching = self._search.is_needed and not self.settings.hindsight  # relabelled goals always pay
+        return super().actor_values() | {"epsilon": self.settings.exploration, "searching": float(searching)}
+
+    def observe(self, batch: Rollout) -> None:
+        super().observe(batch)
+        self._search.note(batch)
 
     def usual_window(self) -> int:
         """Relabelled steps have one reward. Longer windows beside them would undervalue the real goals."""
