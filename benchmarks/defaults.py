@@ -61,7 +61,7 @@ SUITE = {
     "walker": Task("Walker2d-v5", 100_000, 3500),
     "swimmer": Task("Swimmer-v5", 100_000, 200),
 }
-# No default was chosen with these in view. Keep it so, and they show what to expect of a new env.
+# Tune no default on these, so that they show what to expect of a new env.
 HELD_OUT = {
     "double-pendulum": Task("InvertedDoublePendulum-v5", 30_000, 9100),
     "reacher": Task("Reacher-v5", 50_000, -3.75),
