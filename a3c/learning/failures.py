@@ -19,6 +19,7 @@ from a3c.policies.normalize import Normalizer
 log = logging.getLogger(__name__)
 STEPS_TO_JUDGE_BY = 1000
 MIN_STEPS_FOR_A_COST = 32  # a slow env's batch may hold the failure alone, and so show no reward
+MIN_LAMBDA_FOR_A_COST = 0.95  # with less, a policy can settle on a risk before the critic has learned
 
 
 class FailedSteps:
@@ -74,7 +75,7 @@ def _cost(rewards: Array, config: Config, normalizer: Normalizer) -> float:
     largest = float(np.abs(rewards).max(initial=0))
     # Going on is judged by the next several rewards, and failing by the critic alone. Until the critic has
     # learned that rewards are negative, failing would look better by their sum.
-    horizon = 1 / max(1 - config.gamma * config.gae_lambda, 1 / config.rollout)
+    horizon = 1 / max(1 - config.gamma * max(config.gae_lambda, MIN_LAMBDA_FOR_A_COST), 1 / config.rollout)
     losses_ahead = -horizon * float(rewards.sum()) / max(1, len(rewards))
     return largest + max(largest, normalizer.return_deviation, losses_ahead) or 1.0
 
