@@ -1,5 +1,7 @@
 """Envs on the FMI unit that is built from unit.c."""
 
+import itertools
+
 import a3c
 
 
@@ -14,7 +16,9 @@ def tank(path, **changes):
 
 
 def bursting(path, context):
+    episodes = itertools.count()
+
     def start(rng):
-        return {"target": rng.uniform(0.2, 0.8), "burst": 0 if rng.random() < 0.02 else 9}
+        return {"target": rng.uniform(0.2, 0.8), "burst": 0 if next(episodes) % 50 == 10 else 9}
 
     return tank(path, start=start, context=context)
