@@ -21,31 +21,45 @@ log = logging.getLogger(__name__)
 LINE_SECONDS = 3.0
 
 
+class ProgressLines:
+    """Logs a line for every report at first, then one every few seconds, and one for the last."""
+
+    def __init__(self, level: int) -> None:
+        self._level = level
+        self._shown, self._due = 0, 0.0
+        self._unshown: Status | None = None
+
+    def show(self, status: Status) -> None:
+        self._unshown = status
+        if status["metrics"]["seconds"] >= self._due or self._shown < 10:
+            self.flush()
+
+    def flush(self) -> None:
+        if status := self._unshown:
+            log.log(self._level, "%s", progress_line(status))
+            self._shown, self._due = self._shown + 1, status["metrics"]["seconds"] + LINE_SECONDS
+            self._unshown = None
+
+
 @contextlib.contextmanager
 def progress_view(*, live: bool) -> Iterator[Callable[[Status], None]]:
-    """Plain lines always go to the log. They come at every report at first, then every few seconds."""
+    """Plain lines always go to the log, and to the terminal too unless it has the live view."""
     # The live view takes over the terminal, which runs in several threads could not share.
     live = live and sys.stdout.isatty() and threading.current_thread() is threading.main_thread()
-    shown, due = 0, 0.0
+    lines = ProgressLines(logging.DEBUG if live else logging.INFO)
+    if live:
+        from a3c.launch.runs.tables import live_view  # rich is slow to import, so only for a terminal
 
-    def plain(status: Status) -> None:
-        nonlocal shown, due
-        if (seconds := status["metrics"]["seconds"]) >= due or shown < 10:
-            shown, due = shown + 1, seconds + LINE_SECONDS
-            log.log(logging.DEBUG if live else logging.INFO, "%s", progress_line(status))
+        with live_view() as show:
 
-    if not live:
-        yield plain
-        return
-    from a3c.launch.runs.tables import live_view  # rich takes a while to import, so only for a terminal
+            def both(status: Status) -> None:
+                lines.show(status)
+                show(status)
 
-    with live_view() as show:
-
-        def both(status: Status) -> None:
-            plain(status)
-            show(status)
-
-        yield both
+            yield both
+    else:
+        yield lines.show
+    lines.flush()
 
 
 def progress_line(status: Status) -> str:

@@ -225,6 +225,12 @@ def test_the_progress_line_begins_with_what_a_user_steers_by():
     assert json.loads(status)["return_change"] > 0
 
 
+def test_the_last_progress_line_is_of_the_last_report():
+    flags = ("--workers", 1, "--time-limit", 2, "--report-every", 0.05, "--run-dir", "run")
+    said = run("train", "--env", "CartPole-v1", *flags).stdout
+    assert re.findall(r"% step ([\d,]+)", said)[-1] == f"{metrics()[-1]['steps']:,}"
+
+
 def test_every_evaluation_is_in_the_metrics_however_rare_their_lines_are():
     flags = (
         "--workers",
