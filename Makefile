@@ -75,5 +75,5 @@ bench: .venv/.bench
 	@touch $@
 
 .venv/.system: .venv/.dev
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[ray]' stable-baselines3 sb3-contrib
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[ray,minari,wandb,mlflow]' stable-baselines3 sb3-contrib
 	@touch $@

@@ -14,7 +14,7 @@ from a3c.config.lookup import forget_imported_modules
 from a3c.errors import UsageError
 from a3c.launch.processes import fork_server
 from a3c.launch.python_objects import ScriptCode, as_settings, pickled, script_code_of, using
-from a3c.launch.tools.saved import evaluate_saved
+from a3c.launch.tools.saved import Request, evaluate_saved
 from a3c.launch.training.monitor import Callback
 from a3c.launch.training.plan import Plan, plan_resume, plan_start
 from a3c.launch.training.run import run_training
@@ -46,7 +46,7 @@ class Run:
             raise UsageError("episodes and workers must be at least 1, and seed at least 0")
         spec = EvaluationSpec(episodes, seed, greedy)
         with using(self._script_code):
-            return evaluate_saved(self.directory, spec, {}, workers, self._pickled_factory)
+            return evaluate_saved(self.directory, spec, Request(workers=workers), self._pickled_factory)
 
 
 def train(

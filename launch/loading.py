@@ -16,6 +16,8 @@ from a3c.launch.runs.run_log import RunLog
 from a3c.policies.agent import Agent
 from a3c.storage.archive import find_checkpoint
 from a3c.storage.checkpoint import Checkpoint
+from a3c.trust import unconfirmed_code
+from a3c.variants import Task
 
 
 def load(
@@ -28,12 +30,20 @@ def load(
         return Agent(checkpoint.policy(), seed)
 
 
-def open_saved(source: Path, own: Mapping[str, Any], *, needs: Collection[str]) -> tuple[Path, Checkpoint]:
+def open_saved(
+    source: Path, own: Mapping[str, Any], *, needs: Collection[str], trusted: Collection[str] = ()
+) -> tuple[Path, Checkpoint]:
     """`needs` names the settings whose code the caller is going to import."""
     path, checkpoint = find_checkpoint(source)
     saved = checkpoint.config
-    # The caller's env arguments win over those for evaluation, which win over those for training.
-    config = layers.override(saved, {"env_args": saved.eval_env_args}, own)
-    if path == source.expanduser() and (flags := config.unconfirmed_code(own, needs)):
+    # The caller's env arguments win over those for evaluation, and both over those of training.
+    changes = dict(own)
+    arguments = {"eval_env_args": changes.pop("env_args", {})}
+    config = layers.override(saved, changes, arguments)
+    if (config.env, config.program) != (saved.env, saved.program) and config.has_variants:
+        # It takes the place of every task's and stage's env. The tasks stay, since the network counts them.
+        tasks = tuple(Task(name=task.name, weight=task.weight) for task in config.tasks)
+        config = dataclasses.replace(config, stages=(), tasks=tasks)
+    if path == source.expanduser() and (flags := unconfirmed_code(config, own, needs, trusted)):
         raise UsageError(f"{path} names code to run; if you trust it, add {flags} (or that keyword)")
-    return path, dataclasses.replace(checkpoint, config=dataclasses.replace(config, eval_env_args={}))
+    return path, dataclasses.replace(checkpoint, config=config)

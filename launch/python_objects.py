@@ -25,12 +25,23 @@ def as_settings(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], ScriptCode
         )
     if callable(env):
         settings["env"] = _reference(env) or f"__main__:{getattr(env, '__name__', 'factory')}"
-    for name in {"algo", "model"} & settings.keys():
+    for name in {"algo", "model", "teacher"} & settings.keys():
         settings[name] = _named(name, settings[name], code)
     for name in {"wrapper", "wrappers"} & settings.keys():
         wrappers = settings[name] if isinstance(settings[name], list | tuple) else [settings[name]]
         settings[name] = [_named("wrapper", wrapper, code) for wrapper in wrappers]
+    for name in {"stages", "tasks"} & settings.keys():
+        if isinstance(settings[name], list | tuple):
+            settings[name] = [_with_named_env(table, code) for table in settings[name]]
     return settings, code
+
+
+def _with_named_env(table: object, code: ScriptCode) -> object:
+    if isinstance(table, Mapping) and "env" in table:
+        if isinstance(table["env"], str) and (spec := gym.registry.get(table["env"])):
+            code[table["env"]] = pickled("env", spec)  # the script itself may have registered it
+        return {**table, "env": _named("env", table["env"], code)}
+    return table
 
 
 def script_code_of(path: object) -> ScriptCode:

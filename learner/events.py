@@ -15,6 +15,7 @@ class Started(NamedTuple):
 
     steps: int | None  # of the checkpoint that it took, if there was one
     port: int | None
+    stage: int = 0
 
 
 class Placed(NamedTuple):
@@ -52,6 +53,13 @@ class Snapshot(NamedTuple):
     checkpoint: Checkpoint
 
 
+class StageBegan(NamedTuple):
+    """The run has gone on to the stage with this index."""
+
+    stage: int
+    steps: int
+
+
 class Ending(NamedTuple):
     """The run is over, and the workers must stop, so that the steps that they hold can be saved."""
 
@@ -62,4 +70,4 @@ class Done(NamedTuple):
     outcome: Outcome
 
 
-Event = Started | Placed | Alive | Report | Snapshot | Ending | Done
+Event = Started | Placed | Alive | Report | Snapshot | StageBegan | Ending | Done

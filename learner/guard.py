@@ -4,7 +4,7 @@ import logging
 
 from a3c.config.settings import Config
 from a3c.errors import RunFailed
-from a3c.learner.episodes import RecentEpisodes
+from a3c.learner.scores.episodes import RecentEpisodes
 
 log = logging.getLogger(__name__)
 MAX_DROPPED_IN_A_ROW = 50

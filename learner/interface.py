@@ -9,6 +9,8 @@ from a3c.arrays import Array, Arrays
 from a3c.data.rollout import Rollout
 from a3c.learning.losses import Stats
 
+OF_THIS_RUN = "run/"  # begins the name of an array of a learner's state that `--init-from` must not take
+
 
 class Update(NamedTuple):
     """What one update asks the loop to do."""
@@ -64,6 +66,13 @@ class Learner(ABC):
 
     def start_from(self, state: LearnerState) -> None:  # noqa: B027
         """For `--init-from`, after `restore`: the state of the learner that trained the initial weights."""
+
+    def begin_stage(self) -> None:  # noqa: B027
+        """From now on, batches come from another env."""
+
+    def awaits_imitation(self) -> bool:
+        """Whether the policy has yet to imitate its teacher, so that it is not worth evaluating."""
+        return False
 
     def warm_up_left(self) -> int:
         """How many more steps it must observe before it learns anything."""

@@ -24,7 +24,9 @@ from a3c.learner.model import Model
 from a3c.learner.output.heartbeat import Heartbeat
 from a3c.learner.output.publisher import Publisher, TimedPublisher
 from a3c.learner.output.saver import Saver
-from a3c.learner.target import Target
+from a3c.learner.scores.board import Scoreboard
+from a3c.learner.scores.stages import Stages
+from a3c.learner.scores.target import Target
 from a3c.learner.updater import Updater, UpdateResult
 from a3c.storage.archive import CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint, Counters
@@ -51,7 +53,9 @@ class LearnerLoop:
         self._model, self._server, self._emit = model, server, emit
         self._config, self._live, self._learner = model.config, model.live, model.learner
         self._actors_learn = find_algorithm(self._config.algo).actors_learn
-        self._metrics, self._guard = Metrics(counters), DivergenceGuard()
+        self._scores = Scoreboard(self._config, counters)
+        self._metrics, self._guard = Metrics(self._scores, counters.steps), DivergenceGuard()
+        model.stage = counters.stage
         self._registry = HostRegistry(server, model, self._config.workers or 0)
         batcher = SyncBatcher if self._config.sync else AsyncBatcher
         self._taken = TakenRollouts(counters.recent_rollouts)
@@ -66,20 +70,23 @@ class LearnerLoop:
         self._reported_at = time.monotonic()
         self._origin = self._reported_at - self._live.seconds
         self._snapshot_steps = counters.steps
-        self._target = Target(self._config.target_return, self._metrics.episodes, self._registry)
-        self._collapse_guard = CollapseGuard(self._config, self._metrics.episodes)
+        episodes = self._scores.episodes
+        self._target = Target(self._config.target_return, episodes, self._registry, "--target-return")
+        self._stages = Stages(self._config, self._scores, self._registry)
+        self._collapse_guard = CollapseGuard(self._config, episodes)
         self._batch_for_later: Rollout | None = None
         self._first_version = counters.version
 
     def start(self, saved_batch: Rollout | None) -> None:
-        """A saved batch that is full is learned from first, or every actor's first rollout would lag."""
+        """A full saved batch, or demonstrations, are learned from first, or every first rollout would lag."""
         if self._config.progress(self._live.steps.total, self._live.seconds) == 1:
             self._batch_for_later = saved_batch  # the learning rate may be 0 now, which would waste it
         elif saved_batch:
             self._batcher.restore(saved_batch, at_once=self._actors_learn)
-            if self._learner.ready():
-                self._start_update()
-                self._finish_update(self._updater.finished(wait=True))
+        if self._learner.ready():
+            self._heartbeat.expect_long_silence()
+            self._start_update()
+            self._finish_update(self._updater.finished(wait=True))
         self._publisher.publish()
 
     def tick(self, wait: float) -> events.Outcome | None:
@@ -90,6 +97,8 @@ class LearnerLoop:
         self._finish_update(self._updater.finished())
         self._batcher.fill()
         if not self._updater.busy:
+            if self._actors_learn:  # otherwise it waits for an update, whose weights take the news to hosts
+                self._change_stage_if_due()
             self._snapshot_if_due()
             if self._saver.is_due():  # only between updates is the optimiser's state whole
                 self._saver.start(self._checkpoint_to_resume())
@@ -106,7 +115,7 @@ class LearnerLoop:
         self._heartbeat.expect_long_silence()
         self._finish_update(self._updater.finished(wait=True))
         # The last steps are kept, but the run reports the returns that it stopped on, which meet the target.
-        self._metrics.episodes.is_closed = outcome == "target"
+        self._scores.episodes.is_closed = outcome == "target"
         if outcome != "steps":
             self._take_last_steps(journals)
         elif self._actors_learn:  # they report their last updates now
@@ -181,6 +190,7 @@ class LearnerLoop:
             self._metrics.add_updates({"lag_mean": self._live.version.total - acted_at})
         self._model.apply(update)
         self._guard.applied()
+        self._change_stage_if_due()
         self._publisher.after_update()
         self._collapse_guard.note(collapsed=bool(update.stats.get("collapsed")))
 
@@ -189,6 +199,17 @@ class LearnerLoop:
         log.warning("%s; dropped a batch from %s", error, ", ".join(sources[:8]) or "earlier rollouts")
         self._metrics.dropped += len(learned)
         self._guard.dropped()
+
+    def _change_stage_if_due(self) -> None:
+        if not self._stages.is_over(steps := self._live.steps.total):
+            return
+        self._snapshot()
+        self._report()
+        self._stages.begin_next()
+        self._model.stage = self._scores.stage
+        self._learner.begin_stage()
+        self._emit(events.StageBegan(self._scores.stage, steps))
+        self._saver.start(self._checkpoint_to_resume())  # or a crash would send the run back a stage
 
     def _run_timers(self) -> None:
         self._heartbeat.tick()
@@ -199,7 +220,7 @@ class LearnerLoop:
 
     def _outcome(self) -> events.Outcome | None:
         config = self._config
-        if self._target.is_reached():
+        if self._stages.is_in_last and self._target.is_reached():
             return "target"
         if config.time_limit and self._live.seconds >= config.time_limit:
             return "time"
@@ -237,7 +258,7 @@ class LearnerLoop:
             self._snapshot()
 
     def _checkpoint(self) -> Checkpoint:
-        return self._model.checkpoint(self._metrics.episodes.counters())
+        return self._model.checkpoint(self._scores.counters())
 
     def _checkpoint_to_resume(self) -> Checkpoint:
         checkpoint = self._checkpoint()
@@ -247,6 +268,8 @@ class LearnerLoop:
         return checkpoint
 
     def _snapshot(self) -> None:
+        if self._learner.awaits_imitation():
+            return
         if self._config.eval_every and self._live.steps.total > self._snapshot_steps:
             self._snapshot_steps = self._live.steps.total
             self._emit(events.Snapshot(self._checkpoint()))

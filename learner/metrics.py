@@ -4,30 +4,29 @@ import math
 import time
 from collections import Counter, deque
 
-from a3c.learner.episodes import RecentEpisodes
+from a3c.learner.scores.board import Scoreboard
 from a3c.learning.losses import Stats
-from a3c.storage.checkpoint import Counters
 
 MetricsLine = dict[str, float | None]
 RUN_KEYS = {
     "steps", "seconds", "steps_per_s", "progress", "return_mean", "length_mean", "episodes", "dropped",
     "learner_busy", "workers", "updates", "learning_rate", "bad_messages", "eval_return", "eval_steps",
-    "failed_episodes", "eval_failed_episodes",
+    "failed_episodes", "eval_failed_episodes", "teacher_return", "stage",
 }  # fmt: skip
 ALWAYS_REPORTED = ("entropy", "policy_loss", "value_loss", "total_loss", "lag_mean")
 
 
 class Metrics:
-    """Keeps the recent episodes, and sums of the updates' statistics, from which each line is made."""
+    """Keeps sums of the updates' statistics. Each line is made from those, and from the scores."""
 
-    def __init__(self, counters: Counters) -> None:
+    def __init__(self, scores: Scoreboard, steps: int) -> None:
         self.dropped = 0
         self.busy_seconds = 0.0
-        self.episodes = RecentEpisodes(counters)
+        self.scores = scores
         self._sums: Stats = {}
         self._counts: Counter[str] = Counter()
         self._means: MetricsLine = dict.fromkeys(ALWAYS_REPORTED)  # kept through reports that saw no update
-        self._marks = deque([(time.monotonic(), counters.steps, 0.0)], 5)
+        self._marks = deque([(time.monotonic(), steps, 0.0)], 5)
 
     def add_updates(self, sums: Stats, count: int = 1) -> None:
         """Each of the sums is over `count` updates."""
@@ -46,9 +45,9 @@ class Metrics:
         self._marks.append((now, steps, self.busy_seconds))
         return {
             "steps_per_s": (steps - steps_then) / (now - then),
-            **self.episodes.report(),
+            **self.scores.report(),
             **self._means,
             "dropped": self.dropped,
             "learner_busy": min(1.0, (self.busy_seconds - busy_then) / (now - then)),
-            **self.episodes.report_info(),
+            **self.scores.episodes.report_info(),
         }

@@ -13,6 +13,7 @@ from a3c.data.spaces import Spaces
 from a3c.errors import NonFinite, UsageError
 from a3c.learner.interface import Job, LearnerState, Update
 from a3c.learner.rules.rule_learner import build_learner
+from a3c.learning.popart import PopArtNormalizer, for_other_tasks
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.policies.normalize import merge, plausible
 from a3c.storage.checkpoint import Checkpoint, Counters
@@ -30,8 +31,14 @@ class Model:
         device = "cpu" if find_algorithm(config.algo).actors_learn else config.device
         self.policy = NetworkPolicy(config, spaces, device)
         self.live = shared or SharedModel(config, ModelSize.of(self.policy))
-        self.learner = build_learner(config, self.policy, self.live.optimizer(), ranks)
+        if config.is_taught:
+            from a3c.learner.teaching import build_taught  # it brings the replay, which few runs need
+
+            self.learner = build_taught(config, self.policy, self.live, ranks)
+        else:
+            self.learner = build_learner(config, self.policy, self.live.optimizer(), ranks)
         self.statistics = self.policy.normalizer.statistics
+        self.stage = 0
 
     def start(self, checkpoint: Checkpoint | None, directory: Path, *, weights_only: bool) -> None:
         """Sets all of the live state, since under A3C it still holds what a learner that died left."""
@@ -41,7 +48,7 @@ class Model:
                 raise UsageError(
                     f"--algo {self.config.algo} cannot start from a policy of --algo {checkpoint.config.algo}"
                 )
-            checkpoint.load_into(self.policy)
+            self._fitted_to_tasks(checkpoint).load_into(self.policy)
         resumed = None if weights_only else checkpoint
         counters = resumed.counters if resumed else Counters()
         self.live.parameters[:] = self.policy.network.parameters
@@ -51,6 +58,17 @@ class Model:
             self.learner.start_from(LearnerState(checkpoint.optimizer, checkpoint.rule))
         self.live.steps.total, self.live.version.total = counters.steps, counters.version
         self.live.seconds = counters.seconds
+
+    def _fitted_to_tasks(self, checkpoint: Checkpoint) -> Checkpoint:
+        had, has = checkpoint.config.popart_tasks, self.config.popart_tasks
+        if had == has:
+            return checkpoint
+        parameters, statistics = for_other_tasks(checkpoint.parameters, checkpoint.statistics, had, has)
+        return dataclasses.replace(checkpoint, parameters=parameters, statistics=statistics)
+
+    def actor_values(self) -> dict[str, float]:
+        values = self.learner.actor_values()
+        return values | {"stage": float(self.stage)} if self.stage else values
 
     def compute(self, job: Job) -> Update | None:
         """Leaves the live weights alone, so it can run in a thread while they are being served."""
@@ -68,6 +86,9 @@ class Model:
 
     def merge_statistics(self, moments: Array) -> None:
         if moments.shape == self.statistics.shape and plausible(merged := merge(self.statistics, moments)):
+            if isinstance(normalizer := self.policy.normalizer, PopArtNormalizer):
+                weights = self.policy.layout.views(self.live.parameters)
+                normalizer.preserve_values(self.statistics, merged, weights, self.config.reward_scale)
             self.statistics = merged
 
     def checkpoint(self, counters: Counters) -> Checkpoint:

@@ -14,7 +14,7 @@ import zmq
 from a3c import references
 from a3c.config.settings import Config
 from a3c.data.spaces import Spaces
-from a3c.errors import RunFailed, printable
+from a3c.errors import RunFailed, UsageError, printable
 from a3c.learner import events
 from a3c.learner.intake.batch_memory import check_batch_fits
 from a3c.learner.intake.hosts import settings_for_hosts
@@ -91,11 +91,11 @@ def open_learner(
         check_batch_fits(model)
         model.start(saved or spec.initial, archive.folder.parent, weights_only=not saved)
         if not first:
-            emit(events.Started(counters.steps if saved else None, port))
+            emit(events.Started(counters.steps if saved else None, port, counters.stage))
         emit(events.Placed(model.policy.network.device))
         published = local.published if local else None
         with closing(LearnerLoop(model, server, published, archive, counters, emit, heartbeat)) as loop:
-            loop.start(saved.batch if saved and saved.config.scored_on() == config.scored_on() else None)
+            loop.start(saved.batch if saved and saved.was_scored_as(config) else None)
             if first:
                 loop.dispatcher.handle(*first)
             yield loop
@@ -131,10 +131,24 @@ def _have_workers_stopped(emit: Emit, stopping: Callable[[], bool]) -> None:
 def _counters_to_go_on_from(saved: Checkpoint | None, config: Config) -> Counters:
     if saved is None:
         return Counters()
-    if saved.config.scored_on() == config.scored_on():
+    _check_stage(saved, config)
+    if saved.was_scored_as(config):
         return saved.counters
     log.info("The env's settings have changed, so its recent returns and its batch start anew")
-    return dataclasses.replace(saved.counters, recent_returns=[], recent_lengths=[], recent_failures=[])
+    stage = saved.counters.stage if config.stages else 0
+    tasks = [Counters(steps=own.steps, episodes=own.episodes) for own in saved.counters.tasks]
+    return dataclasses.replace(
+        saved.counters, recent_returns=[], recent_lengths=[], recent_failures=[], stage=stage, tasks=tasks
+    )
+
+
+def _check_stage(saved: Checkpoint, config: Config) -> None:
+    if not (saved.config.stages and config.stages):
+        return
+    index = saved.counters.stage
+    name = saved.config.stages[index].name
+    if [stage.name for stage in config.stages[index : index + 1]] != [name]:
+        raise UsageError(f"the run is in stage {name!r}, which must stay number {index + 1} of its stages")
 
 
 def _known_spaces(local: LocalActors | None, saved: Checkpoint | None) -> Spaces | None:

@@ -15,6 +15,8 @@ from trees import ROOT, installed
 
 COMMON = "--seed 1 --workers 1 --preset none --envs-per-worker 8 --hidden 16 --report-every 60"
 REPLAY = "--steps 4k --replay-size 2k"
+TEACHER = "--teacher support.stored:nearly --teacher-steps 200"
+TABLES = "--task {} --task {'weight':2} --stage {'until-steps':1000} --stage {}"
 RUNS = {
     "a3c": "--env CartPole-v1 --algo a3c --steps 30k --lr 3e-3",
     "acktr": "--env CartPole-v1 --algo acktr --steps 16k",
@@ -27,6 +29,8 @@ RUNS = {
     "td3": f"--env support.stored:Dial --algo td3 --critic-hidden 16 {REPLAY}",
     "dqn": f"--env support.stored:Switch --algo dqn {REPLAY}",
     "hindsight": f"--env support.stored:Slider --algo sac --hindsight --critic-hidden 16 {REPLAY}",
+    "study": f"--env support.stored:Dial --algo sac --critic-hidden 16 {REPLAY} {TEACHER} {TABLES}",
+    "popart": f"--env support.stored:Dial --steps 16k --lr 3e-3 {TEACHER} {TABLES}",
     "own-rule": "--env CartPole-v1 --algo support.stored:Reinforce --steps 16k --lr 1e-2 --epochs 3",
 }
 KEPT = ("config.toml", "run.json", "status.json", "metrics.jsonl")
@@ -44,7 +48,7 @@ def store(flags: str, variables: dict[str, str], target: Path) -> None:
         shutil.copytree(run / "checkpoints", target / "checkpoints")
         for name in (*KEPT, "behaviour.json"):
             shutil.copy(run / name, target)
-        for replay in run.glob("replay.bin"):
+        for replay in run.glob("*.bin"):
             shutil.copy(replay, target)
 
 

@@ -49,9 +49,9 @@ def kill_group_when_closed(sentinel: int) -> None:
         threading.Thread(target=_kill_group_after, args=(sentinel,), daemon=True).start()
 
 
-def die_with_parent() -> None:
+def die_with_parent(by: int = signal.SIGKILL) -> None:
     if available():
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, by)
 
 
 def keep_freed_memory() -> None:

@@ -4,6 +4,8 @@ import ctypes
 import time
 from enum import IntEnum
 
+from a3c.variants import MAX_TABLES
+
 HEALTHY_STEPS = 10  # an env that has taken this many is known to work
 
 
@@ -40,6 +42,7 @@ class Vitals(ctypes.Structure):
         ("ticks", ctypes.c_int64),  # env calls that returned; while it moves, nothing hangs
         ("steps", ctypes.c_int64),
         ("sent_steps", ctypes.c_int64),
+        ("task_steps", ctypes.c_int64 * MAX_TABLES),  # failed ones too
         ("lost_episodes", ctypes.c_int64),
         ("open_episodes", ctypes.c_int64),  # what a sudden death would lose
         ("failures_in_a_row", ctypes.c_int64),

@@ -1,10 +1,11 @@
 """Puts one worker together from its parts, and runs it."""
 
+import functools
 import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,8 +19,10 @@ from a3c.policies.network_policy import NetworkPolicy
 from a3c.transport.shared_memory import PublishedWeights, SharedModel
 from a3c.workers import linux
 from a3c.workers.acting.a3c_update import A3CActor
+from a3c.workers.acting.collector import Collector
 from a3c.workers.acting.collectors import collector_for
 from a3c.workers.acting.sending_actor import SendingActor
+from a3c.workers.acting.variants import AnyCollector, VariantCollector
 from a3c.workers.envs.adapters import open_envs
 from a3c.workers.envs.instance import seed_globals
 from a3c.workers.envs.setup import EnvSetup
@@ -45,11 +48,24 @@ class WorkerSpec:
     remote: bool = False
 
 
+@dataclass(frozen=True)
+class TaughtA3CActor:
+    """Sends its rollouts until the learner has finished imitating and warming up, and then learns itself."""
+
+    policy: NetworkPolicy
+    sender: SendingActor
+    own: A3CActor
+
+    def step(self, *, wait: bool = True) -> None:
+        actor = self.own if self.policy.head.actor_values.get("taught") else self.sender
+        actor.step(wait=wait)
+
+
 @contextmanager
 def open_worker(
     worker_spec: WorkerSpec, index: int, restarts: int, vitals: Vitals, context: zmq.SyncContext
-) -> Iterator[SendingActor | A3CActor]:
-    setup, config = worker_spec.setup, worker_spec.setup.config
+) -> Iterator[SendingActor | A3CActor | TaughtA3CActor]:
+    config = worker_spec.setup.config
     vitals.enter(Phase.STARTING)
     rng = np.random.default_rng(
         np.random.SeedSequence(config.seed, spawn_key=(index, restarts, worker_spec.seed_offset))
@@ -57,26 +73,46 @@ def open_worker(
     policy = NetworkPolicy(config, worker_spec.spaces)
     policy.head.actor_index = index
     seed_globals(rng)
-    endpoint, published, outbox = (
-        worker_spec.endpoint,
-        worker_spec.published,
-        Outbox(worker_spec.journals, index),
-    )
-    with (
-        closing(
-            ActorSocket(context, endpoint, index, published, outbox, compress=worker_spec.remote)
-        ) as socket,
-        open_envs(setup, config.envs_per_worker, index * config.envs_per_worker, rng, vitals) as envs,
-    ):
-        if difference := envs.spaces.difference(worker_spec.spaces):
-            raise UsageError(f"worker {index} has another env than the run: {difference}")
-        collector = collector_for(
-            config, policy, envs, rng, vitals, journal_path(worker_spec.journals, index)
-        )
-        if worker_spec.shared:
+    open_collector = functools.partial(_open_collector, worker_spec, index, policy, rng, vitals)
+    with ExitStack() as stack:
+        endpoint, published = worker_spec.endpoint, worker_spec.published
+        outbox = Outbox(worker_spec.journals, index)
+        socket = ActorSocket(context, endpoint, index, published, outbox, compress=worker_spec.remote)
+        stack.callback(socket.close)
+        collector: AnyCollector
+        if config.has_variants:
+            collector = stack.enter_context(closing(VariantCollector(config, policy, vitals, open_collector)))
+        else:
+            collector = stack.enter_context(open_collector(0, 0))
+        if worker_spec.shared and config.is_taught:
+            own = A3CActor(config, collector, socket, worker_spec.shared)
+            yield TaughtA3CActor(policy, SendingActor(config, collector, socket), own)
+        elif worker_spec.shared:
             yield A3CActor(config, collector, socket, worker_spec.shared)
         else:
             yield SendingActor(config, collector, socket)
+
+
+@contextmanager
+def _open_collector(
+    worker_spec: WorkerSpec,
+    index: int,
+    policy: NetworkPolicy,
+    rng: np.random.Generator,
+    vitals: Vitals,
+    stage: int,
+    task: int,
+) -> Iterator[Collector]:
+    config = worker_spec.setup.config
+    first_env = (index * max(1, len(config.tasks)) + task) * config.envs_per_worker
+    with open_envs(
+        worker_spec.setup.variant(stage, task), config.envs_per_worker, first_env, rng, vitals
+    ) as envs:
+        if difference := envs.spaces.difference(worker_spec.spaces, any_version=config.has_variants):
+            raise UsageError(f"worker {index} has another env than the run: {difference}")
+        yield collector_for(
+            config, policy, envs, rng, vitals, journal_path(worker_spec.journals, index, task)
+        )
 
 
 def run_worker(worker_spec: WorkerSpec, index: int, restarts: int, vitals: Vitals) -> None:

@@ -5,7 +5,13 @@ from typing import Any
 
 from a3c.config.settings import Config, all_settings, plain_settings
 
-REPEATED = {"env_args": "KEY=VALUE", "eval_env_args": "KEY=VALUE", "wrappers": "MODULE:NAME"}
+REPEATED = {
+    "env_args": "KEY=VALUE",
+    "eval_env_args": "KEY=VALUE",
+    "wrappers": "MODULE:NAME",
+    "stages": "TABLE",
+    "tasks": "TABLE",
+}
 
 
 def flag_of(name: str) -> str:

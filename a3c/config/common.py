@@ -4,6 +4,7 @@ from typing import Any
 
 from a3c.config.fields import setting, settings_group
 from a3c.config.parsers import address, command, host_and_any_port, keywords, name, seconds, texts
+from a3c.variants import Stage, Task, read_stages, read_tasks
 
 NETWORKS = ("auto", "mlp", "linear", "cnn", "cnn-small", "cnn-fast", "resnet")
 
@@ -26,6 +27,18 @@ class EnvSettings:
 
 
 @settings_group
+class StudySettings:
+    """Teachers, stages and tasks."""
+
+    teacher: str | None = setting(None, "module:callable, a controller to imitate", basic=True, fixed=True)
+    teacher_steps: int | None = setting(None, "how many it plays; unset, a few thousand", low=1, high=10**6)
+    demos: str | None = setting(None, "a trace or a Minari dataset to imitate", fixed=True)
+    stages: tuple[Stage, ...] = setting((), "one of [[stages]]; repeatable", parse=read_stages)
+    tasks: tuple[Task, ...] = setting((), "one of [[tasks]]; repeatable", parse=read_tasks)
+    popart: bool = setting(True, "scale each task's rewards and values apart", fixed=True)
+
+
+@settings_group
 class RunSettings:
     """What runs, for how long, and what it records."""
 
@@ -41,6 +54,7 @@ class RunSettings:
     checkpoint_every: float = setting(60.0, "time between checkpoints", parse=seconds, positive=True)
     keep_checkpoints: int = setting(3, "how many of the newest to keep", low=2)
     report_every: float = setting(1.0, "time between metrics lines", parse=seconds, low=0.05)
+    track: str | None = setting(None, "also send the metrics there", choices=("wandb", "mlflow"))
     eval_every: int | None = setting(None, "steps between evaluations; keeps the best", low=1, basic=True)
     eval_episodes: int = setting(10, "episodes per evaluation", low=1, high=10**6)
     eval_env_args: dict[str, Any] = setting({}, "env argument for evaluation; repeatable", parse=keywords)
@@ -117,6 +131,12 @@ class LearningSettings:
 
 @settings_group
 class CommonSettings(
-    LearningSettings, NetworkSettings, TimeoutSettings, WorkerSettings, RunSettings, EnvSettings
+    LearningSettings,
+    NetworkSettings,
+    TimeoutSettings,
+    WorkerSettings,
+    RunSettings,
+    StudySettings,
+    EnvSettings,
 ):
     """All of the groups above."""

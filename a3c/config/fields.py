@@ -109,6 +109,19 @@ def settings_of(group: type) -> dict[str, Setting]:
     }
 
 
+def by_field_name(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The same settings under their field names, whatever the case or separator."""
+    result: dict[str, Any] = {}
+    for typed, value in settings.items():
+        name = str(typed).strip().lower().replace("-", "_")
+        if name in ("env_arg", "eval_env_arg", "wrapper", "task", "stage"):  # their flags are singular
+            name += "s"
+        if name in result:
+            raise UsageError(f"{name} is set twice")
+        result[name] = value
+    return result
+
+
 def read_values(settings: Mapping[str, Setting], typed: Mapping[str, Any]) -> dict[str, Any]:
     """A checked value for each setting, from `typed` or else its default. Reports all problems at once."""
     values, problems = {}, []

@@ -12,16 +12,21 @@ from a3c.errors import UsageError
 
 GROUPS = (EnvSettings, NetworkSettings, TimeoutSettings)
 OTHERS = ("head", "seed", "rollout", "envs_per_worker", "credits", "sync", "gamma", "clip_rewards")
+# These are sent only by a run that uses them, so that a host which lacks them can join the other runs.
+IF_USED = ("teacher", "stages", "tasks", "popart")
 
 
 def acting_names() -> list[str]:
-    return [*(name for group in GROUPS for name in settings_of(group)), *OTHERS]
+    return [*(name for group in GROUPS for name in settings_of(group)), *OTHERS, *IF_USED]
 
 
 def acting_settings(config: Config) -> dict[str, Any]:
     names = acting_names()
     settings = {name: value for name, value in config.to_dict().items() if name in names}
-    if config.hindsight:  # left out otherwise, so that a host which lacks it can join the other runs
+    for name in IF_USED:
+        if getattr(config, name) == settings_of(Config)[name].default:
+            settings.pop(name, None)
+    if config.hindsight:
         settings["hindsight"] = True
     return settings
 

@@ -7,9 +7,9 @@ from typing import Any
 from a3c.algorithms import Algorithm, built_in_settings
 from a3c.config import parsers, presets
 from a3c.config.common import CommonSettings
-from a3c.config.fields import Setting, read_values, settings_of
+from a3c.config.fields import Setting, by_field_name, read_values, settings_of
 from a3c.config.lookup import find_algorithm, find_algorithm_if_installed
-from a3c.config.settings import BEFORE_THEY_EXISTED, Config, all_settings, by_field_name, refuse_unknown
+from a3c.config.settings import BEFORE_THEY_EXISTED, Config, all_settings, refuse_unknown
 from a3c.errors import UsageError
 
 Layer = Mapping[str, Any]
@@ -21,7 +21,7 @@ def resolve(*layers: Layer, chosen: Layer | None = None) -> Config:
     given = merge(*layers)
     algo = algo_of(given)
     check_names(given, algo)
-    if not (given.get("env") or given.get("program")):
+    if not any(map(given.get, ("env", "program", "tasks", "stages"))):
         raise UsageError("no environment: give one, for example --env CartPole-v1, or a --program")
     algorithm = find_algorithm_if_installed(algo)
     typed, env = str(given.get("preset", "auto")), str(given.get("env", "")).strip()
@@ -29,7 +29,7 @@ def resolve(*layers: Layer, chosen: Layer | None = None) -> Config:
     tuned = {"steps": DEFAULT_STEPS, **algorithm.defaults, **(chosen or {}), **presets.settings(preset, algo)}
     if given.get("time_limit"):  # a time limit alone means that much time, not the preset's step budget
         tuned["steps"] = None
-    config = _configure(algorithm, merge(tuned, given, {"preset": preset}))
+    config = _configure(algorithm, merge(tuned, _limits_of_last_stage(given), given, {"preset": preset}))
     wants_own_units = "normalize_rewards" in given and not config.normalize_rewards
     if wants_own_units and "reward_scale" not in given:  # a default scale is meant for normalised rewards
         return override(config, {"reward_scale": 1.0})
@@ -38,7 +38,8 @@ def resolve(*layers: Layer, chosen: Layer | None = None) -> Config:
 
 def revise(stored: Layer, *changes: Layer) -> Config:
     """The config of a run that resumes, from the settings that it stored."""
-    algo, revised = algo_of(stored), merge(BEFORE_THEY_EXISTED, stored, *changes)
+    algo, limits = algo_of(stored), _limits_of_last_stage(merge(*changes))
+    revised = merge(BEFORE_THEY_EXISTED, stored, limits, *changes)
     if algo_of(revised) != algo and find_algorithm_if_installed(algo_of(revised)).is_chosen_later:
         revised["algo"] = algo  # the choice was made when the run began
     _refuse_change("algo", algo, algo_of(revised))
@@ -54,6 +55,8 @@ def revise(stored: Layer, *changes: Layer) -> Config:
     fixed = {name: setting for name, setting in known_settings(algorithm).items() if setting.fixed}
     for name, before in read_values(fixed, merge(BEFORE_THEY_EXISTED, stored)).items():
         _refuse_change(name, before, all_settings(config)[name])
+    tasks = read_values({"tasks": settings_of(Config)["tasks"]}, stored)["tasks"]
+    _refuse_change("the list of tasks", [task.name for task in tasks], [task.name for task in config.tasks])
     return config
 
 
@@ -117,6 +120,15 @@ def _configure(algorithm: Algorithm, values: Layer) -> Config:
     config = Config(**fields, head=algorithm.head, extra_settings=extra)
     algorithm.check_config(config)
     return config
+
+
+def _limits_of_last_stage(given: Layer) -> dict[str, Any]:
+    """No stage follows the last, so its limits are the run's."""
+    stages = read_values({"stages": settings_of(Config)["stages"]}, given)["stages"]
+    if not stages:
+        return {}
+    limits = {"steps": stages[-1].until_steps, "target_return": stages[-1].until_return}
+    return {name: limit for name, limit in limits.items() if limit is not None}
 
 
 def _flatten(layer: Layer) -> dict[str, Any]:

@@ -114,6 +114,11 @@ def keywords(value: object) -> dict[str, Any]:
     return {key.strip(): literal(item.strip()) for key, _, item in pairs}
 
 
+def keywords_as_texts(arguments: Mapping[str, Any]) -> list[str]:
+    """The opposite of `keywords`."""
+    return [f"{key}={item!r}" for key, item in arguments.items()]
+
+
 def address(value: object) -> str:
     """``HOST:PORT``, ``[IPV6]:PORT``, or a port alone for every interface."""
     typed = str(value).strip().removeprefix("tcp://")

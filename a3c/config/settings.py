@@ -2,7 +2,6 @@
 
 import dataclasses
 import pprint
-import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,14 +9,16 @@ from typing import Any
 from a3c.algorithms import built_in
 from a3c.algorithms.ppo import PPOSettings
 from a3c.algorithms.trpo import NaturalSettings
+from a3c.config import parsers
 from a3c.config.common import CommonSettings
-from a3c.config.fields import NOT_A_SETTING, settings_of, validate
+from a3c.config.fields import NOT_A_SETTING, by_field_name, settings_of, validate
 from a3c.config.other_names import unknown_setting
 from a3c.errors import UsageError
+from a3c.trust import CODE_FLAGS, unconfirmed_code
+from a3c.variants import EnvChange, combined
 
-CODE_FLAGS = {"env": "--env", "model": "--model", "wrappers": "--wrapper"}
 # How a run behaves whose files were written before these settings existed.
-BEFORE_THEY_EXISTED = {"on_failure": "ignore", "input_rules": 1}
+BEFORE_THEY_EXISTED = {"on_failure": "ignore", "input_rules": 1, "stages": (), "tasks": (), "popart": True}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,10 +53,20 @@ class Config(OnPolicySettings, CommonSettings):
             raise UsageError("--clip-rewards would cut --failure-reward to 1 or -1; give one within those")
         if not self.hidden:
             raise UsageError("hidden: an MLP needs a layer; for none, use --network linear")
+        if self.has_variants:
+            self._check_variants()
         if ":" not in self.algo:
             algorithm = built_in(self.algo)
             algorithm.check_config(self)
             object.__setattr__(self, "head", algorithm.head)
+
+    def _check_variants(self) -> None:
+        for stage, task in self.variant_indices():
+            change, where = self._change(stage, task), self.variant_name(stage, task)
+            if not change.simulator:
+                raise UsageError(f"{where} has no env; give it one, or give the run one")
+            if change.program and change.env_args:
+                raise UsageError(f"{where}: a program takes no env-args; put its arguments in the command")
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any]) -> "Config":
@@ -70,8 +81,47 @@ class Config(OnPolicySettings, CommonSettings):
 
     @property
     def simulator(self) -> str:
-        """The env or the program, as messages name it."""
-        return self.program or self.env
+        """The env or the program, as messages name it. Of several, the first task's in the last stage."""
+        return self.program or self.env or self._change(-1, 0).simulator
+
+    @property
+    def has_variants(self) -> bool:
+        return bool(self.stages or self.tasks)
+
+    @property
+    def popart_tasks(self) -> int:
+        """How many tasks have a scale and a value of their own: all, or 0."""
+        is_needed = self.popart and self.normalize_rewards and len(self.tasks) > 1
+        return len(self.tasks) if is_needed else 0
+
+    @property
+    def is_taught(self) -> bool:
+        return bool(self.teacher or self.demos)
+
+    def variant_indices(self) -> list[tuple[int, int]]:
+        """Each stage with each task. A run without either counts as having one."""
+        stages, tasks = range(len(self.stages) or 1), range(len(self.tasks) or 1)
+        return [(stage, task) for stage in stages for task in tasks]
+
+    def variant(self, stage: int, task: int) -> "Config":
+        """The settings that build the env of one task in one stage."""
+        if not self.has_variants:
+            return self
+        change = self._change(stage, task)
+        own: dict[str, Any] = {"env": change.env, "program": change.program, "env_args": change.env_args}
+        return dataclasses.replace(self, stages=(), tasks=(), **own)
+
+    def variant_name(self, stage: int, task: int) -> str:
+        parts = []
+        if self.tasks:
+            parts.append(f"task {self.tasks[task].name!r}")
+        if self.stages:
+            parts.append(f"stage {self.stages[stage].name!r}")
+        return " in ".join(parts)
+
+    def _change(self, stage: int, task: int) -> EnvChange:
+        run, same = EnvChange(env=self.env, program=self.program, env_args=self.env_args), (EnvChange(),)
+        return combined(run, (self.stages or same)[stage], (self.tasks or same)[task])
 
     @property
     def asks_for_torch(self) -> bool:
@@ -89,8 +139,11 @@ class Config(OnPolicySettings, CommonSettings):
         """The one setting of the replay algorithms that workers act on."""
         return self.extra_settings.get("hindsight") is True
 
-    def scored_on(self, *, in_evaluation: bool = False) -> tuple[object, ...]:
+    def scored_on(self, stage: int = -1, *, in_evaluation: bool = False) -> tuple[object, ...]:
         """The settings that make the env what it is. Returns can be compared only where these are equal."""
+        if self.has_variants:
+            variants = (self.variant(stage, task) for task in range(len(self.tasks) or 1))
+            return tuple(variant.scored_on(in_evaluation=in_evaluation) for variant in variants)
         arguments = self.env_args | self.eval_env_args if in_evaluation else self.env_args
         # As text, since NaN does not equal itself. At this width, pprint sorts every dict and set.
         text = pprint.pformat(arguments, width=1)
@@ -109,15 +162,7 @@ class Config(OnPolicySettings, CommonSettings):
 
     def unconfirmed_code(self, own: Collection[str] = (), among: Collection[str] = CODE_FLAGS) -> str:
         """Flags for the settings that run code, less those that the user gave (`own`) themselves."""
-        named = {
-            "env": [self.env] if ":" in self.env else [],
-            "model": [self.model] if self.model else [],
-            "wrappers": list(self.wrappers),
-        }
-        pairs = [(CODE_FLAGS[name], text) for name in among if name not in own for text in named[name]]
-        if self.program and "env" in among and "program" not in own:
-            pairs.insert(0, ("--program", self.program))
-        return shlex.join(word for pair in pairs for word in pair)
+        return unconfirmed_code(self, own, among)
 
 
 def all_settings(config: Config) -> dict[str, Any]:
@@ -128,19 +173,6 @@ def all_settings(config: Config) -> dict[str, Any]:
 def plain_settings(config: Config) -> dict[str, Any]:
     """`all_settings` as values that a config file or a command line can hold."""
     return _plain(all_settings(config))
-
-
-def by_field_name(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The same settings under their field names, whatever the case or separator."""
-    result: dict[str, Any] = {}
-    for typed, value in settings.items():
-        name = typed.strip().lower().replace("-", "_")
-        if name in ("env_arg", "eval_env_arg", "wrapper"):  # their flags are singular
-            name += "s"
-        if name in result:
-            raise UsageError(f"{name} is set twice")
-        result[name] = value
-    return result
 
 
 def refuse_unknown(names: Collection[str], known: Collection[str]) -> None:
@@ -158,5 +190,7 @@ def _plain(settings: Mapping[str, Any]) -> dict[str, Any]:
         if value is None:  # left out, it could be on again
             plain[name] = "none"
         elif isinstance(value, dict):
-            plain[name] = [f"{key}={item!r}" for key, item in value.items()]
+            plain[name] = parsers.keywords_as_texts(value)
+        elif name in ("stages", "tasks"):
+            plain[name] = [table.as_text() for table in value]
     return plain

@@ -20,6 +20,10 @@ def unused_settings(config: Config, algorithm: Algorithm, given: Collection[str]
             unused[name] = f"--algo {config.algo}"
         elif name == "failure_reward" and config.on_failure == "ignore":
             unused[name] = "--on-failure ignore"
+        elif name == "teacher_steps" and not config.teacher:
+            unused[name] = "a run without --teacher"
+        elif name == "popart" and len(config.tasks) < 2:
+            unused[name] = "a run without several tasks"
         elif name == "rebuild_every" and config.serial:
             unused[name] = "--serial"
         elif name in BATCHING and config.sync:

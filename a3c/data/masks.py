@@ -64,6 +64,13 @@ def leaves_nothing_legal(spaces: Spaces, flags: Array) -> bool:
     return not np.logical_or.reduceat(flags, starts, axis=-1).all()
 
 
+def is_masked_out(spaces: Spaces, actions: Array, flags: Array) -> Array:
+    """For each of N actions, whether its row of `flags` forbids any part of it."""
+    starts = np.cumsum([0, *spaces.choices[:-1]])
+    chosen = starts + actions[:, : len(starts)].astype(np.intp)
+    return np.asarray(~np.take_along_axis(flags, chosen, axis=1).all(axis=1))
+
+
 def mask_is_late(spaces: Spaces, step_info: Mapping[str, Any]) -> str | None:
     """The warning, if a step gives a mask of which the first reset showed nothing."""
     for key in MASK_KEYS:

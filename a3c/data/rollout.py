@@ -26,6 +26,9 @@ class Episode:
     length: int
     info: dict[str, float] = field(default_factory=dict)
     failed: bool = False  # the env failed in it, so the score and the length mean nothing
+    stage: int = 0
+    task: int = 0
+    by_teacher: bool = False
 
 
 @dataclass
@@ -58,6 +61,16 @@ class Rollout:
     def sequence(self) -> int | None:
         """Its first env's, which tells it from every other rollout. The worker's next has one more."""
         return int(self.columns["sequence"][0]) if "sequence" in self.columns else None
+
+    @property
+    def tasks(self) -> Array:
+        """`[B]`: the index of each env's task."""
+        return np.maximum(_column(self, "task"), 0)
+
+    @property
+    def by_teacher(self) -> Array:
+        """`[B]`: whether a teacher chose that env's actions. If so, its `log_probs` mean nothing."""
+        return np.asarray(_column(self, "teacher") == 1)
 
     @classmethod
     def join(cls, rollouts: Sequence["Rollout"]) -> "Rollout":

@@ -11,6 +11,7 @@ from a3c.arrays import Array
 from a3c.errors import UsageError
 
 MASK = "action_mask"
+TASK = "(task)"  # in learning, each sample's task travels among its observation's arrays, under this name
 MASK_KEYS = (MASK, "action_masks")  # under which an env may give it
 MIN_IMAGE_SIDE = 8
 WIDEST_RANGE = 1e6  # wider bounds, such as the largest float, often only stand in for infinity
@@ -152,10 +153,11 @@ class Spaces:
             name: np.zeros((*leading, *shape), dtype) for name, (shape, dtype) in self.array_types().items()
         }
 
-    def difference(self, expected: "Spaces") -> str | None:
+    def difference(self, expected: "Spaces", *, any_version: bool = False) -> str | None:
         """Why a policy made for `expected` cannot act here, if it cannot."""
         of_mask = () if self.mask == "none" else ("mask_key", "mask_order")
-        for part in ("observations", "actions", "mask", "version", *of_mask):
+        version = () if any_version else ("version",)
+        for part in ("observations", "actions", "mask", *version, *of_mask):
             found, wanted = getattr(self, part), getattr(expected, part)
             if found != wanted:
                 return f"the env's {part}: {_describe(found)} where the run has {_describe(wanted)}"

@@ -32,10 +32,13 @@ class Header(ctypes.Structure):
         ("episodes", ctypes.c_int64),  # that have ended, and have not been sent
         ("version", ctypes.c_int64),  # of the weights that began the rollout
         ("first_env", ctypes.c_int64),
+        ("stage", ctypes.c_int64),
+        ("task", ctypes.c_int64),
         ("began", ctypes.c_double),
         ("usual_reward", ctypes.c_double),  # this and the next are a `RewardHistory`
         ("recent_outliers", ctypes.c_double),
         ("steps_together", ctypes.c_bool),  # a vector env, in which a crash is no one copy's
+        ("by_teacher", ctypes.c_bool),
         ("is_sealed", ctypes.c_bool),  # it is complete, and may have been sent
     )
 
@@ -157,7 +160,13 @@ class Journal:
     def episodes(self) -> list[Episode]:
         """The latest of those that have not been sent, without their `info`."""
         rows = self._episodes[: self.header.episodes].tolist()
-        return [Episode(score, int(length), failed=bool(failed)) for score, length, failed in rows]
+        return [self.labelled(Episode(score, int(n), failed=bool(failed))) for score, n, failed in rows]
+
+    def labelled(self, episode: Episode) -> Episode:
+        """Says where an episode of this rollout was played, and by whom."""
+        header = self.header
+        episode.stage, episode.task, episode.by_teacher = header.stage, header.task, header.by_teacher
+        return episode
 
     def _finish_interrupted_step(self, env_failed: bool) -> None:
         step, stepped = self.step, self.step.stepped.value
@@ -179,8 +188,13 @@ class Journal:
         self.finish_step(has_ends=True)
 
 
-def journal_path(folder: Path, worker: int) -> Path:
-    return folder / f"{worker}.journal"
+def journal_path(folder: Path, worker: int, task: int = 0) -> Path:
+    return folder / f"{worker}-{task}.journal"
+
+
+def journals_of(folder: Path, worker: int, spaces: Spaces) -> list[Journal]:
+    """One for each task that the worker has begun."""
+    return [Journal(_mapped(path), spaces) for path in sorted(folder.glob(f"{worker}-*.journal"))]
 
 
 def _mapped(path: Path) -> Array:

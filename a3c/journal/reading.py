@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from a3c.arrays import Array
+from a3c.arrays import Array, Arrays
 from a3c.config.settings import Config
-from a3c.data.rollout import Rollout
+from a3c.data.rollout import Episode, Rollout
 from a3c.data.spaces import MASK, Spaces
-from a3c.journal.file import Journal, journal_path
+from a3c.journal.file import Journal, journals_of
 from a3c.journal.running_returns import RewardHistory, running_returns, without_outliers
 from a3c.journal.step import End
 from a3c.policies.heads import Head, build_head
@@ -47,7 +47,6 @@ def read(journal: Journal, head: Head, config: Config) -> Reading:
         returns, carried = running_returns(usual, ends.astype(bool), journal.running_return, config.gamma)
     else:
         returns, carried = np.zeros_like(rewards), journal.running_return
-    first = header.first_env
     rollout = Rollout(
         observations={name: x[: length + 1].copy() for name, x in journal.observations.items()},
         final_observations={name: x[times, envs] for name, x in journal.final_observations.items()},
@@ -59,7 +58,7 @@ def read(journal: Journal, head: Head, config: Config) -> Reading:
         terminated=terminated,
         truncated=truncated,
         valid=valid,
-        columns={"env": np.arange(first, first + ends.shape[1]), "sequence": journal.sequence.copy()},
+        columns=_columns(journal, config),
     )
     outlier = None if usual is learned else float(rewards.flat[np.abs(rewards).argmax()])
     return Reading(rollout, carried, history, outlier)
@@ -69,21 +68,34 @@ def leftovers(folder: Path, config: Config, spaces: Spaces, lease: int) -> Itera
     """What each of a host's workers has collected last. The learner passes over any that it has had."""
     head = build_head(config, spaces)
     for worker in range(config.workers or 0):
-        found = Journal.open(journal_path(folder, worker), spaces)
-        if not (journal := found and found.snapshot()):
-            continue
-        journal.interrupt(env_failed=False)
-        if not journal.header.length:
-            continue
-        # A scheduler's signal also reaches the simulator, which may die before its worker knows of the stop.
-        last = journal.ends[journal.header.length - 1]
-        episodes = journal.episodes()
-        for env in np.flatnonzero(last == End.FAILED):
-            last[env] = End.NO_STEP
-            if episodes and episodes[-1].failed:
-                episodes.pop()
-        rollout = read(journal, head, config).rollout
-        yield protocol.Delivery.of(lease, worker, 0, journal.header.version, rollout, episodes)
+        for found in journals_of(folder, worker, spaces):
+            if not (journal := found.snapshot()):
+                continue
+            journal.interrupt(env_failed=False)
+            if journal.header.length:
+                episodes = _excuse_last_failures(journal)
+                rollout = read(journal, head, config).rollout
+                yield protocol.Delivery.of(lease, worker, 0, journal.header.version, rollout, episodes)
+
+
+def _excuse_last_failures(journal: Journal) -> list[Episode]:
+    """A scheduler's signal also reaches the simulator, which may die before its worker knows of the stop."""
+    last, episodes = journal.ends[journal.header.length - 1], journal.episodes()
+    for env in np.flatnonzero(last == End.FAILED):
+        last[env] = End.NO_STEP
+        if episodes and episodes[-1].failed:
+            episodes.pop()
+    return episodes
+
+
+def _columns(journal: Journal, config: Config) -> Arrays:
+    header, envs = journal.header, len(journal.sequence)
+    columns = {"env": header.first_env + np.arange(envs), "sequence": journal.sequence.copy()}
+    if config.tasks:
+        columns["task"] = np.full(envs, header.task, np.int64)
+    if header.by_teacher:
+        columns["teacher"] = np.ones(envs, np.int64)
+    return columns
 
 
 def _log_probs(journal: Journal, head: Head) -> Array:

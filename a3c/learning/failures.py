@@ -7,7 +7,7 @@ observation that it began from, at a cost: it is then worth less than going on, 
 
 import dataclasses
 import logging
-from collections import deque
+from collections import defaultdict, deque
 
 import numpy as np
 
@@ -27,22 +27,35 @@ class FailedSteps:
 
     def __init__(self, config: Config) -> None:
         self._config, self._check = config, FailureRewardCheck(config)
-        self._latest_rewards: deque[float] = deque(maxlen=MIN_STEPS_FOR_A_COST)
+        self._latest_rewards: defaultdict[int, deque[float]] = defaultdict(
+            lambda: deque(maxlen=MIN_STEPS_FOR_A_COST)
+        )
 
     def resolve(self, rollout: Rollout, normalizer: Normalizer) -> Rollout:
         """Takes every batch, since those without a failure show what one should cost."""
-        config, rewards = self._config, rollout.rewards[rollout.valid]
+        config, by_task = self._config, _rewards_by_task(rollout)
         self._check.note(rollout)
-        self._latest_rewards.extend(rewards[-MIN_STEPS_FOR_A_COST:].tolist())
+        for task, rewards in by_task.items():
+            self._latest_rewards[task].extend(rewards[-MIN_STEPS_FOR_A_COST:].tolist())
         if rollout.valid.all() or not (failed := rollout.terminated & ~rollout.valid).any():
             return rollout
         if config.on_failure == "ignore":
             return dataclasses.replace(rollout, terminated=rollout.terminated & ~failed)
         if config.failure_reward is not None:
             return _ended(rollout, failed, config.failure_reward)
-        if len(rewards) < MIN_STEPS_FOR_A_COST:
-            rewards = np.array(self._latest_rewards)
-        return _led_back(rollout, failed, _cost(rewards, config, normalizer))
+        costs = np.zeros(len(rollout.state), np.float32)
+        for task, rewards in by_task.items():
+            if len(rewards) < MIN_STEPS_FOR_A_COST:
+                rewards = np.array(self._latest_rewards[task])
+            costs[rollout.tasks == task] = _cost(rewards, config, normalizer.return_deviation(task))
+        return _led_back(rollout, failed, costs)
+
+
+def _rewards_by_task(rollout: Rollout) -> dict[int, Array]:
+    if "task" not in rollout.columns:
+        return {0: rollout.rewards[rollout.valid]}
+    tasks = rollout.tasks
+    return {task: rollout.rewards[rollout.valid & (tasks == task)] for task in set(tasks.tolist())}
 
 
 def _ended(rollout: Rollout, failed: Array, reward: float) -> Rollout:
@@ -54,7 +67,7 @@ def _ended(rollout: Rollout, failed: Array, reward: float) -> Rollout:
     )
 
 
-def _led_back(rollout: Rollout, failed: Array, cost: float) -> Rollout:
+def _led_back(rollout: Rollout, failed: Array, costs: Array) -> Rollout:
     truncated = rollout.truncated | failed
     envs, times = truncated.T.nonzero()
     finals = {name: x[times, envs] for name, x in rollout.observations.items()}
@@ -63,21 +76,21 @@ def _led_back(rollout: Rollout, failed: Array, cost: float) -> Rollout:
     return dataclasses.replace(
         rollout,
         final_observations=finals,
-        rewards=np.where(failed, np.float32(-cost), rollout.rewards),
+        rewards=np.where(failed, -costs, rollout.rewards),
         terminated=rollout.terminated & ~failed,
         truncated=truncated,
         valid=rollout.valid | failed,
     )
 
 
-def _cost(rewards: Array, config: Config, normalizer: Normalizer) -> float:
+def _cost(rewards: Array, config: Config, return_deviation: float) -> float:
     """A larger one would make frequent crashes cost more than steps earn, so that an early end would pay."""
     largest = float(np.abs(rewards).max(initial=0))
     # Going on is judged by the next several rewards, and failing by the critic alone. Until the critic has
     # learned that rewards are negative, failing would look better by their sum.
     horizon = 1 / max(1 - config.gamma * max(config.gae_lambda, MIN_LAMBDA_FOR_A_COST), 1 / config.rollout)
     losses_ahead = -horizon * float(rewards.sum()) / max(1, len(rewards))
-    return largest + max(largest, normalizer.return_deviation, losses_ahead) or 1.0
+    return largest + max(largest, return_deviation, losses_ahead) or 1.0
 
 
 class FailureRewardCheck:

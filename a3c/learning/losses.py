@@ -9,6 +9,7 @@ from a3c.algorithms.shared import ActorCriticSettings
 from a3c.arrays import Array, Arrays
 from a3c.config.settings import Config
 from a3c.data.rollout import Rollout
+from a3c.data.spaces import TASK
 from a3c.learning.vtrace import traced_advantages, vtrace
 from a3c.networks.base import Memory
 from a3c.policies.interface import Evaluation
@@ -46,6 +47,9 @@ def evaluate_rollout(
 ) -> EvaluatedRollout:
     grid, ends, valid = rollout.rewards.shape, rollout.ends, rollout.valid
     observations = {name: x[:-1].reshape(-1, *x.shape[2:]) for name, x in rollout.observations.items()}
+    tasks = rollout.tasks
+    if config.popart_tasks:
+        observations[TASK] = np.tile(tasks, len(valid))
     actions = rollout.actions.reshape(valid.size, -1)
     memory = Memory(rollout.state, ends) if policy.network.state_size else None
     forward = policy.forward(observations, memory, gradient=gradient)
@@ -53,9 +57,8 @@ def evaluate_rollout(
     values = evaluation.values.reshape(grid)
     next_values = _next_values(policy, rollout, values, forward.states)
     rewards = np.clip(rollout.rewards, -1, 1) if config.clip_rewards else rollout.rewards
-    rewards = rewards * np.float32(config.reward_scale * policy.normalizer.reward_scale)
-    rewards = policy.normalizer.bound_rewards(rewards, config.reward_scale)
     discounts = np.float32(config.gamma) * (valid & ~rollout.terminated)
+    rewards = policy.normalizer.scaled_rewards(rewards, discounts, tasks, config.reward_scale)
     # An invalid step gets an error of 0, so the step before it bootstraps from the last good observation.
     transitions = Transitions(np.where(valid, rewards, values), values, next_values, discounts, ends)
     log_rhos = evaluation.log_probs.reshape(grid) - rollout.log_probs
@@ -123,6 +126,8 @@ def _next_values(policy: NetworkPolicy, rollout: Rollout, values: Array, states:
     columns, times = np.nonzero(rollout.truncated.T)
     final = rollout.final_observations
     successors = {name: np.concatenate([x[-1], final[name]]) for name, x in rollout.observations.items()}
+    if "task" in rollout.columns:
+        successors[TASK] = np.concatenate([rollout.tasks, rollout.tasks[columns]])
     memory = None
     if policy.network.state_size:
         states = states.reshape(length, envs, -1)

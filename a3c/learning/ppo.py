@@ -115,7 +115,7 @@ class PPOTrainer:
         if config.objective == "adaptive-kl":  # beta grows only past 1.5 times the target, so allow more
             kl_limit *= 4
         history, steps_before = [], self.total_steps
-        for rows, own_memory in self._minibatches(len(actions), memory):
+        for rows, own_memory in minibatches(len(actions), memory, config.minibatch, config.epochs, self._rng):
             evaluation = Evaluation(*evaluate(take(observations, rows), actions[rows], *own_memory))
             gradient, stats = self.loss_gradient(evaluation, Samples(*(column[rows] for column in samples)))
             history.append(stats)
@@ -160,17 +160,6 @@ class PPOTrainer:
             "clip_fraction": float(counted @ (np.abs(ratios - 1) > config.clip)),
         }
 
-    def _minibatches(self, count: int, memory: Memory | None) -> Iterator[tuple[Array, list[Memory]]]:
-        parts = max(1, round(count / self.config.minibatch))  # even parts: a tiny last one would be all noise
-        for _ in range(self.config.epochs):
-            if memory is None:
-                yield from ((rows, []) for rows in np.array_split(self._rng.permutation(count), parts))
-                continue
-            grid = np.arange(count).reshape(len(memory.ends), -1)
-            sequences = self._rng.permutation(len(memory.state))
-            for columns in np.array_split(sequences, min(parts, len(sequences))):
-                yield grid[:, columns].ravel(), [Memory(memory.state[columns], memory.ends[:, columns])]
-
     def _adapt_beta(self, kl: float) -> None:
         if self.config.objective == "adaptive-kl" and (target := self.config.target_kl):
             if kl > 1.5 * target:
@@ -189,6 +178,21 @@ class PPOTrainer:
                 f"under {self.config.collapse_below:g} for {self._collapsed_updates} updates",
                 stats,
             )
+
+
+def minibatches(
+    count: int, memory: Memory | None, size: int, epochs: int, rng: np.random.Generator
+) -> Iterator[tuple[Array, list[Memory]]]:
+    """The rows of each. With `memory` they are whole sequences, and their part of it comes too."""
+    parts = max(1, round(count / size))  # even parts: a tiny last one would be all noise
+    for _ in range(epochs):
+        if memory is None:
+            yield from ((rows, []) for rows in np.array_split(rng.permutation(count), parts))
+            continue
+        grid = np.arange(count).reshape(len(memory.ends), -1)
+        sequences = rng.permutation(len(memory.state))
+        for columns in np.array_split(sequences, min(parts, len(sequences))):
+            yield grid[:, columns].ravel(), [Memory(memory.state[columns], memory.ends[:, columns])]
 
 
 def _samples(observations: Observations, actions: Array, *columns: Array) -> Samples:

@@ -31,7 +31,7 @@ class ActorCritic(nn.Module):
             self.core = (nn.LSTMCell if recurrent == "lstm" else nn.GRUCell)(sum(widths), size)
             widths = [size]
         self.policy_head = _head(widths[0], layout.units, POLICY_GAIN)
-        self.value_head = _head(widths[-1], 1, VALUE_GAIN) if layout.has_value else None
+        self.value_head = _head(widths[-1], layout.values, VALUE_GAIN) if layout.has_value else None
         initial = torch.from_numpy(layout.initial_outputs()).float()
         self.policy_head.bias.data.copy_(initial[: layout.units])
         self.log_sigma = nn.Parameter(initial[layout.units :].clone()) if layout.free else None
@@ -52,7 +52,7 @@ class ActorCritic(nn.Module):
             outputs = torch.cat([outputs, self.log_sigma.expand(outputs.shape[0], -1)], dim=1)
         if self.value_head is None:
             return outputs, torch.zeros_like(outputs[:, 0]), states
-        return outputs, self.value_head(features[-1])[:, 0], states
+        return outputs, self.value_head(features[-1]).squeeze(1), states
 
     def _unroll(self, core: nn.Module, x: Tensor, state: Tensor | None, ends: Tensor | None) -> Tensor:
         state = x.new_zeros(x.shape[0], self.state_size) if state is None else state

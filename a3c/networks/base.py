@@ -24,6 +24,7 @@ class OutputLayout:
     initial_log_sigma: float = 0.0
     has_value: bool = True  # without one, a forward pass gives values of 0
     activation: str = "tanh"  # of the dense hidden layers
+    values: int = 1  # with PopArt, each task has its own
 
     @property
     def size(self) -> int:
@@ -53,7 +54,7 @@ class Forward(NamedTuple):
     """The results of a forward pass over N samples, and the way back through it."""
 
     outputs: Array  # [N, OutputLayout.size]
-    values: Array  # [N]
+    values: Array  # [N]; from a network with K values, [N, K]
     states: Array  # [N, S], after each step and before any clearing
     backward: Callable[[Array | None, Array | None], Array]  # gradients of outputs, values -> flat gradient
 

@@ -87,7 +87,9 @@ class NumpyNetwork(Network):
         width = sum(math.prod(leaf.input_shape) for leaf in leaves)
         shapes: dict[str, tuple[int, ...]] = {"log_sigma": (outputs.free,)} if outputs.free else {}
         names = {}
-        towers = {"policy": self._units, "value": 1} if outputs.has_value else {"policy": self._units}
+        towers = {"policy": self._units}
+        if outputs.has_value:
+            towers["value"] = outputs.values
         for role, last in towers.items():
             names[role] = [*(f"body.{role}.{depth}" for depth in range(len(hidden))), f"{role}_head"]
             for name, (n_in, n_out) in zip(
@@ -137,13 +139,15 @@ class NumpyNetwork(Network):
                 if self._outputs.free:
                     named["log_sigma"][:] = ones @ d_outputs[:, self._units :]
             if d_values is not None and self._value and value:
-                layers |= self._value.backward(value, d_values[:, None])
+                layers |= self._value.backward(value, d_values.reshape(len(x), -1))
             for name, (seen, d_layer) in layers.items():
                 np.dot(d_layer.T, seen, out=named[f"{name}.weight"])
                 np.dot(ones, d_layer, out=named[f"{name}.bias"])
             return flat
 
-        values = value.outputs[:, 0] if value else np.zeros(len(x), np.float32)
+        values = value.outputs if value else np.zeros((len(x), 1), np.float32)
+        if values.shape[1] == 1:
+            values = values[:, 0]
         return Forward(self._with_sigma(policy.outputs), values, x[:, :0], backward)
 
     def factors(self, inputs: Arrays, output_gradients: Array) -> dict[str, KroneckerFactors]:

@@ -1,6 +1,7 @@
 """Acting, apart from learning. Collectors, the evaluator, `Agent` and `a3c check` all call `step`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,9 @@ class ActingPolicy(ABC):
     @abstractmethod
     def step(self, observations: Arrays, state: Array | None, rng: Noise | None) -> Step:
         """Actions for raw observations: sampled with `rng`, or with None the greedy ones."""
+
+    def reset(self, envs: Iterable[int]) -> None:  # noqa: B027
+        """These envs begin new episodes. It is for a policy that keeps more than the `state` of a step."""
 
 
 class RandomPolicy(ActingPolicy):

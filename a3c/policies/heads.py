@@ -48,7 +48,13 @@ class StochasticHead(Head):
     def __init__(self, config: Config, spaces: Spaces) -> None:
         super().__init__(config, spaces)
         log_sigma = Gaussian.unbounded(config.initial_sigma)
-        self.outputs = OutputLayout(sum(spaces.choices), spaces.continuous, config.sigma == "free", log_sigma)
+        self.outputs = OutputLayout(
+            sum(spaces.choices),
+            spaces.continuous,
+            config.sigma == "free",
+            log_sigma,
+            values=config.popart_tasks or 1,
+        )
         self._choices, self._bounded = spaces.choices, spaces.bounded
 
     def distribution(self, outputs: Array, mask: Array | None) -> Distribution:

@@ -8,8 +8,9 @@ import numpy as np
 from a3c.arrays import Array, Arrays
 from a3c.config.settings import Config
 from a3c.data.gym_spaces import read_spaces
-from a3c.data.spaces import MASK, Leaf, Spaces
+from a3c.data.spaces import MASK, TASK, Leaf, Spaces
 from a3c.errors import UsageError
+from a3c.learning.popart import PopArtNormalizer, with_own_values
 from a3c.networks import build_network
 from a3c.networks.base import Forward, KroneckerFactors, Memory
 from a3c.networks.layout import Layout
@@ -28,7 +29,7 @@ class NetworkPolicy(Policy, ActingPolicy):
 
     def __init__(self, config: Config, spaces: Spaces, device: str = "cpu") -> None:
         self.spaces = spaces
-        self.normalizer = Normalizer(config, spaces)
+        self.normalizer = (PopArtNormalizer if config.popart_tasks else Normalizer)(config, spaces)
         self.head = build_head(config, spaces)
         self.network = build_network(config, self.normalizer.input_leaves, self.head.outputs, device)
 
@@ -67,7 +68,10 @@ class NetworkPolicy(Policy, ActingPolicy):
     def forward(
         self, observations: Arrays, memory: Memory | None = None, *, gradient: bool = True
     ) -> Forward:
-        return self.network.forward(self.normalizer.inputs(observations), memory, gradient=gradient)
+        forward = self.network.forward(self.normalizer.inputs(observations), memory, gradient=gradient)
+        if forward.values.ndim == 1:
+            return forward
+        return with_own_values(forward, observations.get(TASK, np.zeros(len(forward.values), np.intp)))
 
     def get_action_distribution(self, observations: Observations) -> distributions.Distribution:
         named = self._named(observations)

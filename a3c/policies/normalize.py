@@ -15,6 +15,7 @@ from a3c.policies.transforms import Standardize, transforms_for
 
 log = logging.getLogger(__name__)
 COUNT, MEAN, VARIANCE = range(3)
+MIN_SPREAD = 1e-12
 MAX_SCALED_REWARD = 50.0
 MAX_SCALED_RETURN = 40.0  # a little less, so that the bound cuts only a reward that has not been measured yet
 
@@ -40,6 +41,23 @@ def merge(a: Array, b: Array) -> Array:
     return np.array([count, a[MEAN] + share * gap, variance])
 
 
+def spread_of(mean: float, variance: float) -> float:
+    """Of returns. With the deviation alone, one that hardly varies would make the rewards huge."""
+    return math.sqrt(variance + 0.01 * mean**2)
+
+
+def make_room_for(largest_return: float, statistics: Array, moments: Array) -> None:
+    """Rare rewards have a tiny deviation beside their size. Cut, they would all look alike.
+
+    The arrays are one column of each. It raises the variance in `moments`.
+    """
+    count, mean, variance = statistics.tolist()
+    wanted = (largest_return / MAX_SCALED_RETURN) ** 2
+    if count and wanted > variance + 0.01 * mean**2:
+        needed = wanted + (wanted - variance) * count / moments[COUNT]
+        moments[VARIANCE] = max(moments[VARIANCE], needed)
+
+
 def plausible(moments: Array) -> bool:
     return bool(np.isfinite(moments).all() and (moments[[COUNT, VARIANCE]] >= 0).all())
 
@@ -50,7 +68,7 @@ class Normalizer:
     The statistics have a column per element that is standardised, and a last one for the discounted return.
     """
 
-    def __init__(self, config: Config, spaces: Spaces) -> None:
+    def __init__(self, config: Config, spaces: Spaces, return_columns: int = 1) -> None:
         for_images = choose_architecture(config, spaces.observations).image_transforms
         self.transforms = {
             leaf.name: transforms_for(
@@ -69,9 +87,9 @@ class Normalizer:
         # A pixel has bounds, and returns come without outliers, so neither needs limits.
         leaves = [each.source for each in self._standardized.values()]
         is_image, sizes = [leaf.kind == "image" for leaf in leaves], [leaf.size for leaf in leaves]
-        self._is_exempt = np.repeat([*is_image, True], [*sizes, 1])
+        self._is_exempt = np.repeat([*is_image, True], [*sizes, return_columns])
         self._warned_of: set[int] = set()
-        self.load(np.zeros((3, sum(each.source.size for each in self._standardized.values()) + 1)))
+        self.load(np.zeros((3, sum(sizes) + return_columns)))
 
     def load(self, statistics: Array) -> None:
         self.statistics = statistics
@@ -82,15 +100,24 @@ class Normalizer:
             own = slice(start, start + standardize.source.size)
             standardize.load(mean[own], variance[own] if has_variance else None)
             start = own.stop
-        # With the deviation alone, a return that hardly varies would make the rewards huge.
-        spread = math.sqrt(variance[-1] + 0.01 * mean[-1] ** 2)
-        self.return_deviation = math.sqrt(variance[-1])
-        self.reward_scale = 1 / spread if self._scales_rewards and spread > 1e-12 else 1.0
+        spread = spread_of(mean[-1], variance[-1])
+        self.reward_scale = 1 / spread if self._scales_rewards and spread > MIN_SPREAD else 1.0
 
     def load_if_empty(self, moments: Array) -> None:
         """Before a first update, which would otherwise learn from unscaled numbers."""
         if not self.statistics.any():
             self.load(moments)
+
+    def return_deviation(self, task: int) -> float:
+        return math.sqrt(self.statistics[VARIANCE, -1])
+
+    def reward_scales(self, tasks: Array) -> Array | float:
+        """What the rewards of these tasks are multiplied by."""
+        return self.reward_scale
+
+    def scaled_rewards(self, rewards: Array, discounts: Array, tasks: Array, factor: float) -> Array:
+        """`[T, B]` rewards in the units of the network's values. `factor` is --reward-scale."""
+        return self.bound_rewards(rewards * np.float32(factor * self.reward_scale), factor)
 
     def bound_rewards(self, scaled: Array, factor: float) -> Array:
         """Of rewards that were multiplied by `reward_scale` and `factor`."""
@@ -113,7 +140,7 @@ class Normalizer:
         if (limited != samples).any():
             self._warn_of_absurd(samples)
         moments = moments_of(limited)
-        self._make_room_for(float(np.abs(samples[:, -1]).max()), moments)
+        make_room_for(float(np.abs(samples[:, -1]).max()), self.statistics[:, -1], moments[:, -1])
         return moments
 
     def mostly_absurd(self, rollout: Rollout, statistics: Array) -> str | None:
@@ -142,16 +169,11 @@ class Normalizer:
             for transform in self.transforms[name][:-1]:
                 batch = transform(batch)
             columns.append(batch.reshape(len(valid), -1))
-        samples = np.concatenate([*columns, rollout.running_returns.reshape(-1, 1)], axis=1)
+        samples = np.concatenate([*columns, self._return_columns(rollout)], axis=1)
         return samples if valid.all() else samples[valid]
 
-    def _make_room_for(self, largest_return: float, moments: Array) -> None:
-        """Rare rewards have a tiny deviation beside their size. Cut, they would all look alike."""
-        count, mean, variance = self.statistics[:, -1].tolist()
-        wanted = (largest_return / MAX_SCALED_RETURN) ** 2
-        if count and wanted > variance + 0.01 * mean**2:
-            needed = wanted + (wanted - variance) * count / moments[COUNT, -1]
-            moments[VARIANCE, -1] = max(moments[VARIANCE, -1], needed)
+    def _return_columns(self, rollout: Rollout) -> Array:
+        return rollout.running_returns.reshape(-1, 1)
 
     def _usual_range_for(self, samples: Array) -> UsualRange:
         return _usual_range(self.statistics) if self.statistics[COUNT, -1] > 1 else UsualRange.among(samples)

@@ -9,7 +9,7 @@ from a3c.storage.checkpoint import Checkpoint, DamagedCheckpoint
 from a3c.storage.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
-REPLAY_FILE = "replay.bin"  # beside the folder of checkpoints
+REPLAY_FILE, DEMONSTRATIONS_FILE = "replay.bin", "demonstrations.bin"  # beside the folder of checkpoints
 
 
 class CheckpointArchive:
@@ -48,6 +48,10 @@ class CheckpointArchive:
         """Gives the best checkpoint a numbered name, so that it is kept but no longer stands for the run."""
         names = (self.folder / f"best-{number}.safetensors" for number in itertools.count(1))
         return self.best.rename(next(path for path in names if not path.exists()))
+
+    def best_of_stage(self, stage: int) -> Path:
+        """For a stage that the run has left."""
+        return self.folder / f"best-stage-{stage + 1}.safetensors"
 
     def latest(self, *, set_aside: bool = False) -> tuple[Path, Checkpoint] | None:
         """The newest that can be read.

@@ -23,9 +23,10 @@ from a3c.policies.network_policy import NetworkPolicy
 from a3c.storage.files import write_atomically
 from a3c.storage.saved_batch import batch_from_tensors, batch_to_tensors, under
 
-# Format 3 lacks `input_rules`, and a mask's key and order. Format 2 also lacks the batch, and some settings
-# and counters. Format 1 also has every algorithm's settings, and no `head`.
-FORMAT = 4
+# Format 4 lacks teachers, stages and tasks. Format 3 also lacks `input_rules`, and a mask's key and order.
+# Format 2 also lacks the batch, and some settings and counters. Format 1 also has every algorithm's settings,
+# and no `head`.
+FORMAT = 5
 
 
 class DamagedCheckpoint(UsageError):
@@ -47,6 +48,9 @@ class Counters:
     recent_failures: list[bool] = field(default_factory=list)
     first_return: float | None = None  # the mean of the run's first episodes
     recent_rollouts: list[int] = field(default_factory=list)  # their sequences, so that none counts twice
+    stage: int = 0  # the index of the one that the run has reached
+    tasks: list["Counters"] = field(default_factory=list)  # each task's own steps and scores
+    teacher: "Counters | None" = None  # its scores
 
 
 @dataclass
@@ -64,9 +68,16 @@ class Checkpoint:
 
     def check_fits(self, spaces: Spaces, simulator: str, *, any_version: bool) -> None:
         """`any_version` is for weights alone, which may be carried over to another version of a simulator."""
-        own = dataclasses.replace(self.spaces, version=spaces.version) if any_version else self.spaces
-        if difference := spaces.difference(own):
+        if difference := spaces.difference(self.spaces, any_version=any_version):
             raise UsageError(f"the checkpoint does not fit {simulator}: {difference}")
+
+    def was_scored_as(self, config: Config, *, in_evaluation: bool = False) -> bool:
+        """Whether these settings give the very env that it was in."""
+        stage = self.counters.stage
+        if stage >= max(1, len(config.stages)):
+            return False
+        ours, theirs = (each.scored_on(stage, in_evaluation=in_evaluation) for each in (self.config, config))
+        return ours == theirs
 
     def load_into(self, policy: NetworkPolicy) -> None:
         saved = Layout({name: array.shape for name, array in self.parameters.items()})

@@ -150,6 +150,7 @@ class Progress(Tagged):
     stats: dict[str, float] = {}
     episodes: Episodes = []
     episode_count: Count = 0
+    task_steps: list[Count] = []
 
 
 class Rejoin(Tagged):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import a3c
 from a3c.errors import RunFailed, UsageError, escape_control_codes, unknown
-from a3c.launch.cli import tool_commands, training_commands
+from a3c.launch.cli import study_commands, tool_commands, training_commands
 from a3c.launch.cli.flags import Parser
 from a3c.launch.processes.arguments import flags_hidden
 from a3c.launch.processes.interrupts import Interrupted
@@ -20,6 +20,8 @@ COMMANDS: dict[str, Callable[[Parser, Sequence[str]], None]] = {
     "resume": training_commands.resume,
     "eval": tool_commands.evaluate,
     "plot": tool_commands.plot,
+    "sweep": study_commands.sweep,
+    "compare": study_commands.compare,
     "export": tool_commands.export,
     "learner": training_commands.learner,
     "worker": training_commands.worker,

@@ -51,6 +51,10 @@ class Parser(argparse.ArgumentParser):
             setting = settings_of(Config)[name]
             self._add_setting(self, name, setting, listed=True, with_default=not setting.basic)
 
+    def add_trust(self) -> None:
+        text = "the module:name or the program of a task or a stage; repeatable"
+        self.add_argument("--trust", action="append", default=[], metavar="NAME", help=text)
+
     def add_all_settings(self, algo: str | None, words: Sequence[str], *, list_fixed: bool = True) -> None:
         """Those of any run, and those of the algorithm that the command names, which are always listed."""
         self._algo, list_all = algo, "--help-all" in words

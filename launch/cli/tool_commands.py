@@ -59,10 +59,15 @@ def evaluate(parser: Parser, words: Sequence[str]) -> None:
     )
     add("--video", type=Path, metavar="FILE", help="record to .mp4 or .gif")
     add("--json", action="store_true", help="print one JSON object")
-    parser.add_settings((*ENV_SETTINGS, "model", "env_timeout"))
+    add("--trace", type=Path, metavar="FILE", help="write each step to a CSV file")
+    add("--teacher-trace", type=Path, metavar="FILE", help="the same for the teacher, on the same seeds")
+    add("--stage", metavar="NAME", help="(the one that it had reached)")
+    add("--task", metavar="NAME", help="(all, each for --episodes)")
+    parser.add_settings((*ENV_SETTINGS, "model", "teacher", "env_timeout"))
+    parser.add_trust()
     arguments, settings = parser.read(words)
     from a3c.launch.tools.evaluation import summary_line
-    from a3c.launch.tools.saved import evaluate_saved
+    from a3c.launch.tools.saved import Request, evaluate_saved
     from a3c.workers.acting.evaluator import MAX_STEPS, EvaluationSpec
 
     episodes = arguments.episodes or (1 if arguments.video else 10)
@@ -73,11 +78,23 @@ def evaluate(parser: Parser, words: Sequence[str]) -> None:
         arguments.max_steps or MAX_STEPS,
         arguments.video and arguments.video.absolute(),
     )
-    results = evaluate_saved(arguments.source, spec, settings, arguments.workers)
+    request = Request(
+        settings,
+        arguments.trust,
+        arguments.workers,
+        arguments.stage,
+        arguments.task,
+        arguments.trace,
+        arguments.teacher_trace,
+    )
+    results = evaluate_saved(arguments.source, spec, request)
     lines = [f"{results['checkpoint']} ({results['which']}, step {results['steps']:,})"]
     for index, (score, length) in enumerate(zip(results["returns"], results["lengths"], strict=True)):
         lines.append(f"episode {index}: return {score:g}, length {length}")
-    print(json.dumps(results) if arguments.json else "\n".join([*lines, summary_line(results)]))
+    lines.append(summary_line(results))
+    if "teacher" in results:
+        lines.append(summary_line(results["teacher"]))
+    print(json.dumps(results) if arguments.json else "\n".join(lines))
 
 
 def status(parser: Parser, words: Sequence[str]) -> None:
@@ -96,14 +113,24 @@ def status(parser: Parser, words: Sequence[str]) -> None:
 
 
 def plot(parser: Parser, words: Sequence[str]) -> None:
-    """Draw metrics of one or more runs."""
+    """Draw metrics of one or more runs, or one episode of a trace."""
     add = parser.add_argument
-    add("directories", type=Path, nargs="+", metavar="DIR")
+    add("directories", type=Path, nargs="+", metavar="DIR", help="or a trace's CSV file")
     add("-o", "--output", type=Path, metavar="FILE", help="a .png, .svg or .pdf")
-    add("--metric", action="append", metavar="NAME", help="a key of metrics.jsonl; repeatable (return_mean)")
+    add("--metric", action="append", metavar="NAME", help="or a trace's column; repeatable (return_mean)")
+    add("--episode", type=typed(parsers.count, low=0), metavar="N", help="of a trace (its first)")
     add("--x", choices=("steps", "seconds", "time"), default="steps", help="(steps)")
     add("--csv", nargs="?", const="-", metavar="FILE", help="write the numbers (to standard output)")
     arguments, _ = parser.read(words)
+    if any(path.suffix.lower() == ".csv" and not path.is_dir() for path in arguments.directories):
+        if len(arguments.directories) > 1 or arguments.csv or arguments.x != "steps" or not arguments.output:
+            raise UsageError("a trace is drawn alone, against its steps, to -o FILE")
+        from a3c.launch.tools.trace_plot import draw_episode
+
+        draw_episode(arguments.directories[0], arguments.episode, arguments.metric or (), arguments.output)
+        return
+    if arguments.episode is not None:
+        raise UsageError("--episode is for a trace, which `a3c eval --trace FILE.csv` writes")
     if not (arguments.output or arguments.csv):
         raise UsageError("nothing to write: give -o FILE, --csv or both")
     from a3c.launch.tools import curves, plot
@@ -113,14 +140,9 @@ def plot(parser: Parser, words: Sequence[str]) -> None:
     panels = {metric: curves.gather(arguments.directories, metric, against) for metric in metrics}
     if arguments.output:
         plot.draw(panels, against, arguments.output)
-    if arguments.csv == "-":
-        plot.write_csv(panels, against, sys.stdout)
-    elif arguments.csv:
-        try:
-            with open(arguments.csv, "w", encoding="utf-8") as file:
-                plot.write_csv(panels, against, file)
-        except OSError as error:
-            raise UsageError(f"cannot write {arguments.csv}: {error.strerror}") from error
+    if arguments.csv:
+        with plot.csv_output(arguments.csv) as file:
+            plot.write_csv(panels, against, file)
 
 
 def export(parser: Parser, words: Sequence[str]) -> None:

@@ -71,12 +71,13 @@ def worker(parser: Parser, words: Sequence[str]) -> None:
     )
     parser.add_argument("--name", help="in the learner's status (the host name)")
     parser.add_settings(
-        (*ENV_SETTINGS, "model", "workers", "envs_per_worker", "env_timeout", "start_timeout")
+        (*ENV_SETTINGS, "model", "teacher", "workers", "envs_per_worker", "env_timeout", "start_timeout")
     )
+    parser.add_trust()
     arguments, settings = parser.read(words)
     from a3c.launch.training.remote import attach
 
-    attach(arguments.connect, arguments.token_file, settings, arguments.name, arguments.wait)
+    attach(arguments.connect, arguments.token_file, settings, arguments.trust, arguments.name, arguments.wait)
 
 
 def launch(parser: Parser, words: Sequence[str]) -> None:

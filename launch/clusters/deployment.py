@@ -15,6 +15,7 @@ from a3c.config.settings import Config
 from a3c.errors import UsageError
 from a3c.launch.runs.run_directory import RunDirectory
 from a3c.launch.training.plan import LISTENING, plan_start
+from a3c.trust import unconfirmed_code
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Deployment:
     def worker_words(self, connect: str, workers: int | None) -> list[str]:
         """Without a number of workers, a host has one for each core that it is given."""
         count = ["--workers", str(workers)] if workers else []
-        return ["worker", "--connect", connect, *count, *shlex.split(self.config.unconfirmed_code())]
+        return ["worker", "--connect", connect, *count, *shlex.split(unconfirmed_code(self.config))]
 
 
 @dataclass(frozen=True)

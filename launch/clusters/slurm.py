@@ -23,8 +23,7 @@ CLUSTERS = ("--clusters", "--cluster", "-M")
 
 def launch(deployment: Deployment, site: Site, options: SbatchOptions, *, dry_run: bool) -> None:
     jobs, path = SlurmJobs(deployment.run_dir), shlex.quote(str(deployment.run_dir))
-    if odd := re.search(r"[%\\\n]", str(jobs.folder)):
-        raise UsageError(f"Slurm would misread the {odd[0]!r} in {jobs.folder.parent}; choose another folder")
+    check_folder(jobs)
     texts, array = scripts(deployment, site, options), _array(deployment.hosts or 1, options.workers)
     if value_of(options.learner, "--array", "-a"):
         raise UsageError("array= would start several learners in one directory; --hosts sets the workers'")
@@ -35,13 +34,9 @@ def launch(deployment: Deployment, site: Site, options: SbatchOptions, *, dry_ru
     if dry_run:
         print("\n".join(f"{text}\n# ---- end of {name} ----" for name, text in texts.items()))
         return
-    if not shutil.which("sbatch"):
-        raise UsageError("sbatch is not on the PATH: run this on a login node, or add --dry-run")
+    require_sbatch()
     _clear_earlier_launch(jobs, path)
-    jobs.folder.mkdir(parents=True, exist_ok=True)
-    for name, text in texts.items():
-        (jobs.folder / name).write_text(text, "utf-8")
-    _mark_as_submitted(RunDirectory(deployment.run_dir))
+    write_scripts(jobs, texts)
     learner = jobs.submit_learner()
     # A job can wait only for one on its own cluster.
     together = value_of(options.learner, *CLUSTERS) == value_of(options.workers, *CLUSTERS)
@@ -53,6 +48,23 @@ def launch(deployment: Deployment, site: Site, options: SbatchOptions, *, dry_ru
     print(f"Submitted job {learner.id} (learner) and job {workers.id} (workers). Logs go to {jobs.folder}")
     print(f"Watch it:     a3c status {path}\nAdd workers:  a3c launch slurm --add-to {path} --hosts 4")
     print(f"Stop it:      a3c stop {path}")
+
+
+def check_folder(jobs: SlurmJobs) -> None:
+    if odd := re.search(r"[%\\\n]", str(jobs.folder)):
+        raise UsageError(f"Slurm would misread the {odd[0]!r} in {jobs.folder.parent}; choose another folder")
+
+
+def require_sbatch() -> None:
+    if not shutil.which("sbatch"):
+        raise UsageError("sbatch is not on the PATH: run this on a login node, or add --dry-run")
+
+
+def write_scripts(jobs: SlurmJobs, texts: dict[str, str]) -> None:
+    jobs.folder.mkdir(parents=True, exist_ok=True)
+    for name, text in texts.items():
+        (jobs.folder / name).write_text(text, "utf-8")
+    _mark_as_submitted(RunDirectory(jobs.folder.parent))
 
 
 def add_workers(run_dir: Path, hosts: int, options: Sequence[str], *, dry_run: bool) -> None:

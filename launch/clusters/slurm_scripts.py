@@ -11,11 +11,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from a3c.config.settings import Config
 from a3c.launch.clusters.deployment import Deployment, Site
 from a3c.launch.clusters.sbatch_options import directives, value_of
 from a3c.launch.clusters.slurm_jobs import LEARNER_SCRIPT, WORKERS_SCRIPT
 
 WARNING_SECONDS = 120
+REQUEUEING = ("open-mode=append", "requeue", f"signal=B:USR1@{WARNING_SECONDS}")
 WORKER_WAIT = "15m"
 CPUS_PER_WORKER_JOB = 4
 # One takes in rollouts while another updates. torch spreads an update over more.
@@ -108,34 +110,62 @@ class SbatchOptions:
 
 
 def scripts(deployment: Deployment, site: Site, options: SbatchOptions) -> dict[str, str]:
-    name = f"a3c-{hashlib.sha256(bytes(deployment.run_dir)).hexdigest()[:8]}"
-    config, ranks = deployment.config, deployment.learners
-    both = ["open-mode=append", "requeue", f"signal=B:USR1@{WARNING_SECONDS}"]
-    learner = [f"job-name={name}", "output=learner.log", f"ntasks={ranks}", *both]
-    cpus = LEARNER_CPUS_WITH_TORCH if config.asks_for_torch else LEARNER_CPUS
-    learner += _with_cpus(cpus + bool(config.eval_every), options.learner)
-    array = [f"job-name={name}-workers", "output=workers-%A-%a.log", f"array=1-{deployment.hosts or 1}"]
-    array += both + _with_cpus(deployment.workers or CPUS_PER_WORKER_JOB, options.workers)
-    setup = [*site.setup, "set +eu +o pipefail  # in case the lines above set these"] if site.setup else []
-    shared = {"folder": shlex.quote(str(Path.cwd())), "setup": "".join(f"{line}\n" for line in setup)}
-    command = site.command_line(deployment.learner_words())
-    worker_words = deployment.worker_words(str(deployment.run_dir), deployment.workers)
+    config, run_dir = deployment.config, deployment.run_dir
+    learner = _with_cpus(_learner_cpus(config), options.learner)
+    array = [
+        f"job-name={_job_name(run_dir)}-workers",
+        "output=workers-%A-%a.log",
+        f"array=1-{deployment.hosts or 1}",
+    ]
+    array += [*REQUEUEING, *_with_cpus(deployment.workers or CPUS_PER_WORKER_JOB, options.workers)]
+    worker_words = deployment.worker_words(str(run_dir), deployment.workers)
     return {
-        LEARNER_SCRIPT: LEARNER.format(
-            **shared,
-            directives=directives(learner),
-            meeting=MEETING if ranks > 1 else "",
-            start=RANKS.format(command=command) if ranks > 1 else command,
-            stop='scancel --signal=TERM "$SLURM_JOB_ID"' if ranks > 1 else "kill $pid",
-            hooks=shlex.join([sys.executable, "-P", "-m", "a3c.launch.clusters.slurm_hooks"]),
-            run_dir=shlex.quote(str(deployment.run_dir)),
+        LEARNER_SCRIPT: _learner_script(
+            run_dir, deployment.learner_words(), deployment.learners, site, learner
         ),
         WORKERS_SCRIPT: WORKERS.format(
-            **shared,
+            **_opening(site),
             directives=directives(array),
             start=site.command_line([*worker_words, "--wait", WORKER_WAIT]),
         ),
     }
+
+
+def whole_run_script(
+    run_dir: Path, config: Config, words: Sequence[str], site: Site, options: Sequence[str]
+) -> str:
+    """One job for a learner and its workers. Without `--workers`, it has one for each core that it gets."""
+    cpus = config.workers + 1 if config.workers else CPUS_PER_WORKER_JOB
+    return _learner_script(run_dir, words, 1, site, _with_cpus(cpus, options))
+
+
+def _learner_script(
+    run_dir: Path, words: Sequence[str], ranks: int, site: Site, options: Sequence[str]
+) -> str:
+    command = site.command_line(words)
+    own = [f"job-name={_job_name(run_dir)}", "output=learner.log", f"ntasks={ranks}", *REQUEUEING]
+    return LEARNER.format(
+        **_opening(site),
+        directives=directives([*own, *options]),
+        meeting=MEETING if ranks > 1 else "",
+        start=RANKS.format(command=command) if ranks > 1 else command,
+        stop='scancel --signal=TERM "$SLURM_JOB_ID"' if ranks > 1 else "kill $pid",
+        hooks=shlex.join([sys.executable, "-P", "-m", "a3c.launch.clusters.slurm_hooks"]),
+        run_dir=shlex.quote(str(run_dir)),
+    )
+
+
+def _learner_cpus(config: Config) -> int:
+    return (LEARNER_CPUS_WITH_TORCH if config.asks_for_torch else LEARNER_CPUS) + bool(config.eval_every)
+
+
+def _job_name(run_dir: Path) -> str:
+    return f"a3c-{hashlib.sha256(bytes(run_dir)).hexdigest()[:8]}"
+
+
+def _opening(site: Site) -> dict[str, str]:
+    setup = [*site.setup, "set +eu +o pipefail  # in case the lines above set these"] if site.setup else []
+    return {"folder": shlex.quote(str(Path.cwd())), "setup": "".join(f"{line}\n" for line in setup)}
 
 
 def ends_before_its_warning(options: Sequence[str]) -> bool:

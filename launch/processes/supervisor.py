@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from a3c.config.settings import Config
 from a3c.errors import RunFailed, UsageError
-from a3c.journal.file import Journal, journal_path
+from a3c.journal.file import journals_of
 from a3c.launch.processes import process
 from a3c.launch.processes.entry_points import work
 from a3c.launch.processes.env_process import EnvProcess, new_vitals
@@ -142,7 +142,7 @@ class Supervisor:
             self._note_end(slot, child)
 
     def _note_end(self, slot: WorkerSlot, child: EnvProcess) -> None:
-        if journal := Journal.open(journal_path(self._spec.journals, slot.index), self._spec.spaces):
+        for journal in journals_of(self._spec.journals, slot.index, self._spec.spaces):
             journal.interrupt(env_failed=child.ended_by_itself)
         slot.vitals.enter(Phase.WAITING)
         cause = child.cause_of_death()

@@ -7,7 +7,8 @@ from typing import Any
 
 import tomli_w
 
-from a3c.config.settings import Config, by_field_name, plain_settings
+from a3c.config.fields import by_field_name
+from a3c.config.settings import Config, plain_settings
 from a3c.errors import UsageError
 
 FORMAT = 1

@@ -14,6 +14,7 @@ from a3c.launch.runs.figures import (
     return_with_trend,
     share,
     step_count,
+    study_summary,
 )
 from a3c.launch.runs.status import Status
 
@@ -69,6 +70,7 @@ def progress_line(status: Status) -> str:
         f"{m['progress']:4.0%} step {step_count(status)}",
         duration(m["seconds"]),
         f"return {return_with_trend(status)}",
+        *study_summary(status),
         f"length {figure(m['length_mean'])}",
         f"failed {share(m['failed_episodes'])}",
         f"{figure(m['steps_per_s'])} steps/s",

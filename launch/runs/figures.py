@@ -1,5 +1,7 @@
 """Numbers as people read them."""
 
+import re
+
 from a3c.launch.runs.status import BUSY_LEARNER, Status
 
 DAY = 24 * 3600
@@ -60,6 +62,19 @@ def replay_summary(status: Status) -> str:
     else:
         state = "neither side waits"
     return f"{m['replay_steps']:,} steps, {figure(m['replay_ratio'])} updates a step, {state}"
+
+
+def study_summary(status: Status) -> list[str]:
+    """The stage, the teacher's score and each task's, of a run that has them."""
+    m, parts = status["metrics"], []
+    if "stage" in status:
+        parts.append(f"stage {status['stage']}")
+    if m.get("teacher_return") is not None:
+        parts.append(f"teacher {figure(m['teacher_return'])}")
+    for key, value in m.items():
+        if task := re.fullmatch("task/(.*)/return_mean", key):
+            parts.append(f"task {task[1]} {figure(value)}")
+    return parts
 
 
 def step_count(status: Status) -> str:

@@ -3,6 +3,7 @@
 import json
 import logging
 import time
+from collections.abc import Callable
 from typing import Any
 
 from a3c.launch.runs.run_directory import RunDirectory
@@ -21,6 +22,7 @@ class Recorder:
         self._events_name = f"events.out.tfevents.{time.time_ns()}"
         self._unwritten: list[tuple[float, MetricsLine | int]] = []  # a number is a step that was rewound to
         self._flushed_at = time.monotonic()
+        self.also_to: Callable[[MetricsLine], None] | None = None  # a tracker
 
     def rewind(self, steps: int) -> None:
         """Drop the lines past the checkpoint that training goes on from, so that a curve stays one line."""
@@ -40,6 +42,8 @@ class Recorder:
         except OSError as error:
             log.warning("metrics could not be written: %s", error)
         self.set_status(status)
+        if self.also_to:
+            self.also_to(metrics)
         self._unwritten.append((time.time(), metrics))
         if time.monotonic() - self._flushed_at > EVENT_SECONDS:
             self.flush_events()

@@ -22,7 +22,7 @@ from a3c.errors import UsageError
 from a3c.launch.processes.arguments import command_as_typed
 from a3c.launch.runs import config_file
 from a3c.launch.runs.ownership import Ownership
-from a3c.storage.archive import REPLAY_FILE, CheckpointArchive
+from a3c.storage.archive import DEMONSTRATIONS_FILE, REPLAY_FILE, CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint, DamagedCheckpoint
 from a3c.storage.files import open_atomically, write_atomically
 from a3c.storage.run_folder import RunFolder
@@ -54,6 +54,7 @@ class RunDirectory:
     log = _File("log.txt")
     env_output = _File("env-output.txt")
     replay = _File(REPLAY_FILE)
+    demonstrations = _File(DEMONSTRATIONS_FILE)
     address = _File("address")
     token = _File("token")
     _key = _File("learner.key")
@@ -75,7 +76,8 @@ class RunDirectory:
     @staticmethod
     def default_path(config: Config) -> Path:
         """Under runs/, named after the env, the algorithm and the time."""
-        simulator = config.env or Path(shlex.split(config.simulator)[0]).name
+        own = config.variant(-1, 0)
+        simulator = own.env or Path(shlex.split(own.simulator)[0]).name
         names = (re.sub(r"[^\w.-]+", "-", name.rpartition(":")[2]) for name in (simulator, config.algo))
         return Path("runs", "-".join([*names, time.strftime("%Y%m%d-%H%M%S"), secrets.token_hex(2)]))
 
@@ -86,6 +88,13 @@ class RunDirectory:
     @property
     def is_live(self) -> bool:
         return self.ownership.is_live
+
+    @property
+    def has_finished(self) -> bool:
+        try:
+            return bool(self.read_status()["state"] == "finished")
+        except UsageError:
+            return False
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
@@ -141,7 +150,7 @@ class RunDirectory:
         for path in self.archive.newest_first():
             with contextlib.suppress(DamagedCheckpoint):  # the learner reports it
                 saved = Checkpoint.load(path)
-                return saved.counters.steps > 0 and saved.config.scored_on() == config.scored_on()
+                return saved.counters.steps > 0 and saved.was_scored_as(config)
         return False
 
     def damage(self) -> dict[Path, str]:
@@ -249,6 +258,7 @@ class RunDirectory:
     def _remove(self) -> None:
         checkpoints = self.archive.folder  # taken first, since `path` changes once the lock is gone
         self.replay.unlink(missing_ok=True)
+        self.demonstrations.unlink(missing_ok=True)
         self.env_output.unlink(missing_ok=True)
         self.ownership.erase()
         with contextlib.suppress(OSError):

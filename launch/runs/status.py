@@ -24,6 +24,7 @@ class StatusBoard:
 
     def __init__(self, config: Config) -> None:
         self._forecast = Forecast(config)
+        self._stages = [stage.name for stage in config.stages]
         self._returns: deque[tuple[float, float]] = deque()
         self._history: deque[dict[str, list[Health]]] = deque(maxlen=5)
         self.latest: Status = {
@@ -43,6 +44,11 @@ class StatusBoard:
         hosts = [self._host(host, health[host.name]) for host in report.hosts if host.records]
         self._history.append(health)
         workers = [worker for host in hosts for worker in host["workers"]]
+        if (stage := report.metrics.get("stage")) and self._stages[int(stage) - 1] != self.latest.get(
+            "stage"
+        ):
+            self.note(stage=self._stages[int(stage) - 1])
+            self._returns.clear()
         everyone = [own for host in health.values() for own in host]
         return self.note(
             metrics=report.metrics,

@@ -17,6 +17,7 @@ from a3c.launch.runs.figures import (
     return_with_trend,
     share,
     step_count,
+    study_summary,
 )
 from a3c.launch.runs.odd_hosts import odd_hosts
 from a3c.launch.runs.status import ACTIVITIES, Status, bottleneck
@@ -80,6 +81,8 @@ def _progress_panel(status: Status) -> Group:
     lines = [shares]
     if status["state"] == "running" and (ahead := outlook(status)):
         lines.insert(0, ahead)
+    if study := study_summary(status):
+        lines.append(" | ".join(study))
     if "replay_steps" in m:
         lines.append(f"replay: {replay_summary(status)}")
     return Group(Text(bar, no_wrap=True), grid, Text("\n".join(lines), no_wrap=True))

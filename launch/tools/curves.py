@@ -9,13 +9,9 @@ from typing import Any
 import numpy as np
 
 from a3c.arrays import Array
-from a3c.config import parsers
-from a3c.errors import UsageError, printable, unknown
+from a3c.errors import UsageError, unknown
 from a3c.launch.runs.run_directory import RunDirectory
-
-IGNORED_SETTINGS = ("seed", "listen")
-ARGUMENT_PREFIXES = {"env_args": "env", "eval_env_args": "eval_env"}
-MAX_SETTINGS_IN_A_LABEL = 4
+from a3c.launch.studies.groups import find_groups
 
 
 @dataclass(frozen=True)
@@ -28,33 +24,20 @@ class Band:
     mean: Array
     low: Array
     high: Array
+    range_is: str = "min to max"
 
 
 def gather(paths: Sequence[Path], metric: str, against: str) -> list[Band]:
-    groups: dict[str, tuple[dict[str, Any], list[Array]]] = {}
-    for directory in map(RunDirectory, paths):
-        settings = _compared_settings(directory)
-        _, curves = groups.setdefault(repr(sorted(settings.items())), (settings, []))
-        curves.append(_curve(directory, metric, against))
-    labels = _labels([settings for settings, _ in groups.values()])
-    return [_band(label, curves) for label, (_, curves) in zip(labels, groups.values(), strict=True)]
+    bands = []
+    for group in find_groups(paths):
+        x, ys = on_one_axis([read_curve(run, metric, against) for run in group.runs])
+        bands.append(Band(group.label, len(ys), x, ys.mean(axis=0), ys.min(axis=0), ys.max(axis=0)))
+    return bands
 
 
-def _compared_settings(directory: RunDirectory) -> dict[str, Any]:
-    """Each env argument counts as a setting, so that a label names only those that differ."""
-    settings = {k: v for k, v in directory.read_settings().items() if k not in IGNORED_SETTINGS}
-    for name, prefix in ARGUMENT_PREFIXES.items():
-        try:
-            arguments = parsers.keywords(settings.pop(name, {}))
-        except ValueError as error:
-            raise UsageError(f"{directory.config}: {name}: {error}") from error
-        settings |= {f"{prefix}.{key}": value for key, value in arguments.items()}
-    return settings
-
-
-def _curve(directory: RunDirectory, metric: str, against: str) -> Array:
+def read_curve(directory: RunDirectory, metric: str, against: str) -> Array:
     """A row of x and a row of y. Where lines share an x, the last one counts."""
-    if (metric, against) == ("eval_return", "steps"):
+    if metric.endswith("eval_return") and against == "steps":
         against = "eval_steps"
     names: dict[str, Any] = {}
     points = array.array("d")  # a list of a million points would take seven times the memory
@@ -71,30 +54,8 @@ def _curve(directory: RunDirectory, metric: str, against: str) -> Array:
     return newest_first[chosen].T
 
 
-def _band(label: str, curves: list[Array]) -> Band:
-    """On the longest run's points, over the range that all the runs cover."""
+def on_one_axis(curves: list[Array]) -> tuple[Array, Array]:
+    """The longest run's x, over the range that all the runs cover, and a row of y for each run."""
     first, last = max(curve[0, 0] for curve in curves), min(curve[0, -1] for curve in curves)
     x = np.unique(np.clip(max(curves, key=np.size)[0], first, last))
-    ys = np.array([np.interp(x, *curve) for curve in curves])
-    return Band(label, len(curves), x, ys.mean(axis=0), ys.min(axis=0), ys.max(axis=0))
-
-
-def _labels(groups: list[dict[str, Any]]) -> list[str]:
-    names = sorted(
-        {name for group in groups for name in group}, key=lambda name: (name not in ("env", "algo"), name)
-    )
-    differing = [name for name in names if _distinct(groups, [name]) > 1]
-    if not differing:
-        differing = ["env", "algo"]
-    if len(differing) > MAX_SETTINGS_IN_A_LABEL or "algo" in differing:
-        # An algorithm brings its own defaults, so name only as many settings as tell the groups apart.
-        needed: list[str] = []
-        for name in differing:
-            if _distinct(groups, [*needed, name]) > _distinct(groups, needed):
-                needed.append(name)
-        differing = needed or differing
-    return [printable(", ".join(f"{name}={group.get(name)}" for name in differing)) for group in groups]
-
-
-def _distinct(groups: list[dict[str, Any]], names: list[str]) -> int:
-    return len({repr([group.get(name) for name in names]) for group in groups})
+    return x, np.array([np.interp(x, *curve) for curve in curves])

@@ -1,4 +1,4 @@
-"""Evaluation in processes of its own: on request, and beside a run, where it keeps the best weights."""
+"""Plays the episodes of an evaluation in processes of its own, and sums them up."""
 
 import dataclasses
 import logging
@@ -14,8 +14,8 @@ from a3c.launch.processes import process
 from a3c.launch.processes.env_process import EnvProcess, new_vitals, stop_all
 from a3c.launch.processes.process import LauncherPipe
 from a3c.launch.runs.figures import figure, share
-from a3c.storage.archive import CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint
+from a3c.variants import Task
 from a3c.workers.acting.evaluator import EpisodeResult, EvaluationSpec, FailedTry, play
 from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.vitals import Phase, Vitals
@@ -26,8 +26,52 @@ MAX_FAILURES_IN_A_ROW = 200
 MAX_SLOW_FAILURES_IN_A_ROW, SLOW_SECONDS = 10, 30.0
 
 
+class Evaluation:
+    """Scores a checkpoint on each of its tasks in turn, in the stage that it had reached."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, setup: EnvSetup, spec: EvaluationSpec, workers: int = 1
+    ) -> None:
+        config = setup.config
+        self.checkpoint, self._setup, self._spec, self._workers = checkpoint, setup, spec, workers
+        self._stage = checkpoint.counters.stage if spec.stage is None else spec.stage
+        self._waiting = list(range(len(config.tasks) or 1)) if spec.task is None else [spec.task]
+        self._results: dict[int, dict[str, Any]] = {}
+        self.played: dict[int, list[EpisodeResult]] = {}  # by task
+        self._job = self._start()
+
+    def poll(self, seconds: float = 0.0) -> dict[str, Any] | None:
+        """The results, once every task is played."""
+        if (results := self._job.poll(seconds)) is None:
+            return None
+        task = self._waiting.pop(0)
+        self._results[task], self.played[task] = results, self._job.played
+        if self._waiting:
+            self._job = self._start()
+            return None
+        config = self._setup.config
+        if config.tasks:
+            results = _over_tasks([(config.tasks[task], own) for task, own in self._results.items()])
+        return results | {"stage": config.stages[self._stage].name} if config.stages else results
+
+    def wait(self, check_stop: Callable[[], None]) -> dict[str, Any]:
+        with closing(self):
+            while (results := self.poll(0.05)) is None:
+                check_stop()
+        return results
+
+    def close(self) -> None:
+        self._job.close()
+
+    def _start(self) -> "EvaluationJob":
+        setup = self._setup.variant(self._stage, self._waiting[0])
+        return EvaluationJob(
+            self.checkpoint, dataclasses.replace(setup, has_company=False), self._spec, self._workers
+        )
+
+
 class EvaluationJob:
-    """Plays a checkpoint's episodes in child processes, and replaces one that dies before it is done."""
+    """Plays episodes of one env in child processes, and replaces one that dies before it is done."""
 
     def __init__(
         self, checkpoint: Checkpoint, setup: EnvSetup, spec: EvaluationSpec, workers: int = 1
@@ -62,13 +106,11 @@ class EvaluationJob:
             self._give_up()
         if self._children:
             return None
-        return _summary([self._played[i] for i in sorted(self._played)], self._failed.total(), self._spec)
+        return _summary(self.played, self._failed.total(), self._spec)
 
-    def wait(self, check_stop: Callable[[], None]) -> dict[str, Any]:
-        with closing(self):
-            while (results := self.poll(0.05)) is None:
-                check_stop()
-        return results
+    @property
+    def played(self) -> list[EpisodeResult]:
+        return [self._played[index] for index in sorted(self._played)]
 
     def close(self) -> None:
         stop_all(list(self._children.values()))
@@ -118,77 +160,6 @@ class EvaluationJob:
         self._children[worker] = self._start(worker)
 
 
-class PeriodicEvaluator:
-    """For `--eval-every`: scores snapshots one at a time, and saves the best. Only the newest waits."""
-
-    def __init__(self, setup: EnvSetup, archive: CheckpointArchive) -> None:
-        self._setup, self._archive = setup, archive
-        self._best: float | None = None
-        self._running: EvaluationJob | None = None
-        self._waiting: Checkpoint | None = None
-        self.unreported: list[dict[str, float]] = []  # each is for a line of metrics
-
-    def start(self) -> None:
-        """Takes the score to beat from the run's best checkpoint, unless that was scored on another env."""
-        if not (found := self._archive.best_if_readable()):
-            return
-        _, best = found
-        if best.config.scored_on(in_evaluation=True) == self._setup.config.scored_on(in_evaluation=True):
-            if (score := best.counters.eval_return) is not None:
-                self._best = _merit(score, best.counters.eval_failed)
-        else:
-            log.info(
-                "The best checkpoint was scored on another env; it is now %s", self._archive.retire_best()
-            )
-
-    def offer(self, checkpoint: Checkpoint) -> None:
-        self._waiting = checkpoint
-
-    def poll(self) -> None:
-        config = self._setup.config
-        if self._waiting and not self._running:
-            self._running = EvaluationJob(
-                self._waiting, self._setup, EvaluationSpec(config.eval_episodes, config.seed or 0)
-            )
-            self._waiting = None
-        if not self._running:
-            return
-        try:
-            if results := self._running.poll():
-                checkpoint, self._running = self._running.checkpoint, None
-                self._keep(checkpoint, results)
-        except (RunFailed, UsageError, OSError) as error:  # no reason to lose the run
-            log.warning("no evaluation this time: %s", error)
-            self.close()
-
-    def drain(self, check_stop: Callable[[], None]) -> None:
-        while self._running or self._waiting:
-            check_stop()
-            self.poll()
-            time.sleep(0.02)
-
-    def close(self) -> None:
-        if self._running:
-            self._running.close()
-        self._running = None
-
-    def _keep(self, checkpoint: Checkpoint, results: dict[str, Any]) -> None:
-        score, failed, steps = results["return_mean"], results["failed_episodes"], checkpoint.counters.steps
-        self.unreported.append({"eval_return": score, "eval_failed_episodes": failed, "eval_steps": steps})
-        line, merit = summary_line(results), _merit(score, failed)
-        if self._best is None or merit >= self._best:  # on a tie, the one that has trained longer
-            checkpoint.counters.eval_return, checkpoint.counters.eval_failed = score, failed
-            checkpoint.save(self._archive.best)
-            self._best = merit
-            line += "; the best so far"
-        log.info("step %s: %s", f"{steps:,}", line)
-
-
-def _merit(mean_return: float, failed_share: float) -> float:
-    """A policy must not be the best by its survivors alone, whatever the sign of their returns."""
-    return mean_return - failed_share * abs(mean_return)
-
-
 def summary_line(results: dict[str, Any]) -> str:
     line = (
         f"evaluation over {results['episodes']} {results['policy']} episodes: mean return "
@@ -199,7 +170,26 @@ def summary_line(results: dict[str, Any]) -> str:
         line += f"; {share(results['failed_episodes'])} of the episodes failed, and are not in these means"
     if results["capped"]:
         line += f"; {results['capped']} stopped at the cap of {results['max_steps']:,} steps"
+    if "stage" in results:
+        line += f"; in stage {results['stage']!r}"
+    if tasks := results.get("tasks"):
+        line += "; by task: " + ", ".join(
+            f"{name} {figure(own['return_mean'])}" for name, own in tasks.items()
+        )
     return line
+
+
+def _over_tasks(results: list[tuple[Task, dict[str, Any]]]) -> dict[str, Any]:
+    """The means are by the tasks' weights."""
+    weights, each = [task.weight for task, _ in results], [own for _, own in results]
+    total = dict(each[0], tasks={task.name: own for task, own in results})
+    for name in ("return_mean", "length_mean", "failed_episodes"):
+        total[name] = statistics.fmean([own[name] for own in each], weights)
+    for name in ("episodes", "capped"):
+        total[name] = sum(own[name] for own in each)
+    for name in ("returns", "lengths"):
+        total[name] = [value for own in each for value in own[name]]
+    return total | {"return_std": statistics.pstdev(total["returns"])}
 
 
 def _summary(played: list[EpisodeResult], failed: int, spec: EvaluationSpec) -> dict[str, Any]:
@@ -214,7 +204,7 @@ def _summary(played: list[EpisodeResult], failed: int, spec: EvaluationSpec) -> 
         "lengths": lengths,
         "capped": sum(episode.capped for episode in played),
         "max_steps": spec.max_steps,
-        "policy": "greedy" if spec.greedy else "sampled",
+        "policy": spec.player,
         "seed": spec.seed,
     }
 

@@ -1,9 +1,12 @@
 """`a3c plot`: writes bands of curves as a picture, with a panel for each metric, or as a table."""
 
+import contextlib
 import csv
 import dataclasses
 import math
+import sys
 import textwrap
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -17,6 +20,19 @@ STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right"
 MAX_DRAWN_POINTS = 2000  # twice the picture's width in pixels
 LEGEND_COLUMNS = 90
 WIDTH_INCHES, PANEL_INCHES, LEGEND_LINE_INCHES = 7, 3.5, 0.18
+
+
+@contextlib.contextmanager
+def csv_output(name: str) -> Iterator[TextIO]:
+    """The file that `--csv` names, or for `-` the standard output."""
+    if name == "-":
+        yield sys.stdout
+        return
+    try:
+        with open(name, "w", encoding="utf-8") as file:
+            yield file
+    except OSError as error:
+        raise UsageError(f"cannot write {name}: {error.strerror}") from error
 
 
 def write_csv(panels: Panels, against: str, file: TextIO) -> None:
@@ -51,10 +67,14 @@ def draw(panels: Panels, against: str, path: Path) -> None:
         if against == "steps":
             bottom.xaxis.set_major_formatter(import_extra("matplotlib.ticker", "plot").EngFormatter(sep=""))
         figure.legend(bottom.lines, labels, loc="outside lower center", fontsize="small", frameon=False)
-        try:
-            figure.savefig(path, dpi=130)
-        except (OSError, ValueError) as error:
-            raise UsageError(f"cannot write {path}: {error}") from error
+        save(figure, path)
+
+
+def save(figure: Any, path: Path) -> None:
+    try:
+        figure.savefig(path, dpi=130)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot write {path}: {error}") from error
 
 
 def _draw_panel(axes: Any, metric: str, bands: list[Band]) -> None:
@@ -66,7 +86,7 @@ def _draw_panel(axes: Any, metric: str, bands: list[Band]) -> None:
 
 
 def _legend_text(band: Band) -> str:
-    text = f"{band.label} ({band.runs} runs, min to max)" if band.runs > 1 else band.label
+    text = f"{band.label} ({band.runs} runs, {band.range_is})" if band.runs > 1 else band.label
     return textwrap.fill(text, LEGEND_COLUMNS)
 
 

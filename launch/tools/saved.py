@@ -1,9 +1,12 @@
 """Evaluates a saved policy."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from a3c.config.settings import Config
 from a3c.errors import UsageError, import_extra
 from a3c.launch.loading import open_saved
 from a3c.launch.processes import fork_server
@@ -11,35 +14,90 @@ from a3c.launch.processes.env_output import CappedTerminal, collecting_output
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import scratch_folder
 from a3c.launch.runs.run_log import RunLog
-from a3c.launch.tools.evaluation import EvaluationJob
+from a3c.launch.tools.evaluation import Evaluation
+from a3c.launch.tools.trace import write_trace
+from a3c.storage.checkpoint import Checkpoint
+from a3c.trust import CODE_FLAGS
+from a3c.variants import index_of
 from a3c.workers.acting.evaluator import EvaluationSpec
 from a3c.workers.envs.setup import EnvSetup
 
 
+@dataclass(frozen=True)
+class Request:
+    """What `a3c eval` was asked for, beside the episodes to play."""
+
+    own: Mapping[str, Any] = field(default_factory=dict)  # settings that take the place of the saved ones
+    trusted: Collection[str] = ()
+    workers: int = 1
+    stage: str | None = None
+    task: str | None = None
+    trace: Path | None = None
+    teacher_trace: Path | None = None
+
+
 def evaluate_saved(
-    source: Path,
-    spec: EvaluationSpec,
-    own: Mapping[str, Any],
-    workers: int = 1,
-    pickled_factory: bytes | None = None,
+    source: Path, spec: EvaluationSpec, request: Request, pickled_factory: bytes | None = None
 ) -> dict[str, Any]:
+    """If the request names a teacher, that plays the same seeds, and its results are under "teacher"."""
     if spec.video:
-        _check_video(spec.video, workers)
+        _check_video(spec.video, request.workers)
+    for flag, path in (("--trace", request.trace), ("--teacher-trace", request.teacher_trace)):
+        if path and (path.is_dir() or not path.parent.is_dir()):
+            raise UsageError(f"{flag} {path}: give a file's name, in a folder that exists")
     with (
         RunLog(quiet=True),
         Interrupts() as interrupts,
         scratch_folder() as scratch,
         collecting_output(scratch, CappedTerminal()),
     ):
-        path, checkpoint = open_saved(source, own, needs=("env", "wrappers", "model"))
-        fork_server.warm_up(torch=checkpoint.config.asks_for_torch or checkpoint.spaces.has_images)
-        setup = EnvSetup(checkpoint.config, scratch, pickled_factory)
-        results = EvaluationJob(checkpoint, setup, spec, workers).wait(interrupts.check)
+        path, checkpoint = open_saved(source, request.own, needs=CODE_FLAGS, trusted=request.trusted)
+        config = checkpoint.config
+        spec = _with_variant(spec, request, checkpoint)
+        with_teacher = bool(request.teacher_trace or (config.teacher and "teacher" in request.own))
+        if with_teacher and not config.teacher:
+            raise UsageError("--teacher-trace needs a --teacher")
+        fork_server.warm_up(torch=config.asks_for_torch or checkpoint.spaces.has_images)
+        setup = EnvSetup(config, scratch, pickled_factory)
+
+        def play(spec: EvaluationSpec, trace: Path | None) -> dict[str, Any]:
+            evaluation = Evaluation(
+                checkpoint, setup, dataclasses.replace(spec, traced=bool(trace)), request.workers
+            )
+            results = evaluation.wait(interrupts.check)
+            if trace:
+                write_trace(trace, evaluation.played, config, checkpoint.spaces, spec.stage or 0)
+            return results
+
+        others = {}
+        if with_teacher:  # first, so that a mistake in it shows before the policy's episodes are spent
+            others["teacher"] = play(
+                dataclasses.replace(spec, by_teacher=True, video=None), request.teacher_trace
+            )
+        results = play(spec, request.trace) | others
     return results | {
         "checkpoint": str(path),
         "which": which(source, path),
         "steps": checkpoint.counters.steps,
     }
+
+
+def _with_variant(spec: EvaluationSpec, request: Request, checkpoint: Checkpoint) -> EvaluationSpec:
+    config, task = checkpoint.config, None
+    stage = checkpoint.counters.stage if config.stages else 0
+    if request.stage:
+        stage = index_of(request.stage, config.stages, "stage")
+    if request.task:
+        task = index_of(request.task, config.tasks, "task")
+    elif config.tasks and request.own.keys() & {"env", "program"} and _are_alike(config):
+        task = 0  # another env has taken the place of all of them
+    elif spec.video and len(config.tasks) > 1:
+        raise UsageError("--video records one task; name it with --task")
+    return dataclasses.replace(spec, stage=stage, task=task)
+
+
+def _are_alike(config: Config) -> bool:
+    return not any(task.simulator or task.env_args for task in config.tasks)
 
 
 def which(source: Path, path: Path) -> str:

@@ -28,6 +28,7 @@ NOT_HERE = (
 
 def settle(plan: Plan, setup: EnvSetup, check_stop: Callable[[], None]) -> tuple[Plan, KnownEnv]:
     """Also returns what was found, so that the env need not be built again to learn its spaces."""
+    setup = setup.variant(-1, 0)
     config = setup.config
     try:
         report = _inspect_here(setup) if config.serial else _inspect_apart(setup, check_stop)

@@ -15,12 +15,14 @@ from a3c.launch.runs.recorder import Recorder
 from a3c.launch.runs.run_directory import RunDirectory
 from a3c.launch.runs.run_log import RunLog
 from a3c.launch.runs.status import Status, StatusBoard
-from a3c.launch.tools.evaluation import PeriodicEvaluator
+from a3c.launch.tools.periodic_evaluation import PeriodicEvaluator
+from a3c.launch.tracking.tracker import Tracker
 from a3c.launch.training.next_steps import next_steps
 from a3c.learner import events
 from a3c.transport.addresses import to_announce
 from a3c.transport.protocol import Health
 from a3c.transport.tokens import VARIABLE, Token
+from a3c.trust import unconfirmed_code
 from a3c.workers.envs.setup import EnvSetup
 
 log = logging.getLogger(__name__)
@@ -69,6 +71,7 @@ class Monitor:
         self.secret, self.port = directory.secret(), directory.last_port()
         self.started = self.is_ending = self._callback_has_stopped = False
         self.outcome: events.Outcome | None = None
+        self._tracker: Tracker | None = None
         self.learner_pid = os.getpid()
         self.local_health: Callable[[], list[Health]] = list
 
@@ -99,6 +102,10 @@ class Monitor:
                 self._report(event)
             case events.Snapshot():
                 self.evaluator.offer(event.checkpoint)
+            case events.StageBegan():
+                name = self._config.stages[event.stage].name
+                log.info("Stage %r begins at step %s", name, f"{event.steps:,}")
+                self.evaluator.enter_stage(event.stage)
             case events.Ending():
                 self.is_ending = True
             case events.Done():
@@ -115,14 +122,20 @@ class Monitor:
             self._recorder.add(metrics, self._board.note(metrics=metrics))
         self._recorder.flush_events()
         self._recorder.set_status(self._board.note(state=state))
+        if self._tracker:
+            self._tracker.close(state)
 
     def summarize(self) -> None:
         metrics, path = self.metrics, self._directory.path
         if not (self.outcome and metrics):
             return
         steps, seconds, mean = metrics["steps"], duration(metrics["seconds"]), metrics["return_mean"]
-        score = "before any episode finished" if mean is None else f"with a mean return of {figure(mean)}"
+        score = f"with a mean return of {figure(mean)}"
+        if mean is None:
+            score = "before it had a mean return" if metrics["episodes"] else "before any episode finished"
         log.info("The run %s at step %s, after %s, %s.", ENDINGS[self.outcome], f"{steps:,}", seconds, score)
+        if (stage := int(metrics.get("stage") or 0)) < len(stages := self._config.stages):
+            log.info("It is still in stage %r, which is %d of %d", stages[stage - 1].name, stage, len(stages))
         if failed := metrics["failed_episodes"]:
             log.warning("%s of the recent episodes failed, and are not in that mean", share(failed))
         if not metrics["updates"]:
@@ -153,7 +166,12 @@ class Monitor:
                 "Training %s with %s, preset %s, seed %d, in %s",
                 *(config.simulator, config.algo, config.preset, config.seed, directory.path),
             )
-            self.evaluator.start()
+            if config.track:
+                self._tracker = Tracker(config, directory, self._setup.scratch)
+                self._recorder.also_to = self._tracker.add
+        self.evaluator.enter_stage(started.stage)
+        if config.stages:
+            log.info("The run is in stage %r", config.stages[started.stage].name)
         self._recorder.set_status(self._board.note(learner_pid=self.learner_pid))
         if config.listen and started.port and (started.port != self.port or not self.started):
             self.port = started.port
@@ -186,7 +204,7 @@ class Monitor:
         self._recorder.set_status(self._board.note(address=address, other_addresses=others))
         self._directory.record_address(address, self.secret)
         connect = shlex.quote(",".join(addresses))
-        command = f"a3c worker --connect {connect} {self._config.unconfirmed_code()}".strip()
+        command = f"a3c worker --connect {connect} {unconfirmed_code(self._config)}".strip()
         token_file = shlex.quote(str(self._directory.token.absolute()))
         log.info(
             "Listening. To attach a machine that has the token file:\n  %s --token-file %s",

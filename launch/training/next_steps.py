@@ -18,7 +18,9 @@ def next_steps(setup: EnvSetup, run_dir: Path, outcome: Outcome, steps: int) -> 
     if not _is_in_a_script(config.model):
         lines.append(f"{a3c} export {path} -o policy.onnx")
     is_scripts_id = setup.pickled_factory is not None and not _is_known_to_commands(config.env)
-    if is_scripts_id or any(map(_is_in_a_script, (config.env, config.model, config.algo, *config.wrappers))):
+    named = [config.env, config.model, config.algo, config.teacher, *config.wrappers]
+    named += [table.env for table in (*config.stages, *config.tasks)]
+    if is_scripts_id or any(map(_is_in_a_script, named)):
         return [*lines, "and in Python, on the result of a3c.train: .evaluate(), or a3c.load(result)"]
     lines.insert(0, f"{a3c} eval {path}")
     if outcome == "stopped":

@@ -99,6 +99,10 @@ def _plan(config: Config, run_dir: Path | None, sources: list[Mapping[str, Any]]
     warnings = [f"{what} does not use {flag_of(name)}" for name, what in unused.items() if name in chosen]
     if chosen.keys() & {"env_args", "eval_env_args"}:
         warnings += broken_brackets(config)
+    for stage in config.stages[:-1]:
+        if stage.until_return is None and config.steps and (stage.until_steps or 0) >= config.steps:
+            warnings.append(f"the run's {config.steps:,} --steps end before stage {stage.name!r} does")
+            break
     return Plan(config, run_dir, resumes, [name for name in named if name not in unused], warnings)
 
 

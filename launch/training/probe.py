@@ -1,5 +1,6 @@
 """Builds one env and the network before a run starts, to learn their sizes and to refuse bad input early."""
 
+import dataclasses
 import functools
 import logging
 import time
@@ -16,6 +17,7 @@ from a3c.launch.processes.process import POLL_SECONDS, LauncherPipe, LogEntry, u
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.transport import protocol
 from a3c.transport.shared_memory import ModelSize
+from a3c.workers.acting.teacher import Teacher
 from a3c.workers.envs.adapters import open_envs
 from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.vitals import Vitals, back_off
@@ -44,11 +46,11 @@ class KnownEnv(NamedTuple):
 
 def describe_env(setup: EnvSetup, vitals: Vitals, known: KnownEnv | None = None) -> EnvInfo:
     config = setup.config
-    if known:
-        spaces, notes = known
-    else:
-        with open_envs(setup, 1, 0, np.random.default_rng(config.seed), vitals) as envs:
-            spaces, notes = envs.spaces, envs.pool.instances[0].notes(envs.spaces)
+    if config.has_variants:
+        known = _describe_variants(setup, vitals)
+    elif not known or config.teacher:
+        known = _describe_one(setup, vitals)
+    spaces, notes = known
     size = (config.rollout + 1) * config.envs_per_worker * spaces.step_bytes
     if size > protocol.MAX_PAYLOAD_BYTES // 2:
         raise UsageError(
@@ -57,6 +59,28 @@ def describe_env(setup: EnvSetup, vitals: Vitals, known: KnownEnv | None = None)
         )
     policy = NetworkPolicy(config, spaces)
     return EnvInfo(spaces, ModelSize.of(policy), str(policy.layout), notes)
+
+
+def _describe_one(setup: EnvSetup, vitals: Vitals) -> KnownEnv:
+    with open_envs(setup, 1, 0, np.random.default_rng(setup.config.seed), vitals) as envs:
+        if setup.config.teacher and not setup.stage:
+            Teacher(setup.config.teacher, envs.spaces).step(envs.buffer.arrays, None, None)
+        return KnownEnv(envs.spaces, envs.pool.instances[0].notes(envs.spaces))
+
+
+def _describe_variants(setup: EnvSetup, vitals: Vitals) -> KnownEnv:
+    """Builds each, so that a mistake in the last stage shows now, and not after hours."""
+    config, found = setup.config, []
+    for stage, task in config.variant_indices():
+        name = config.variant_name(stage, task)
+        try:
+            found.append(_describe_one(setup.variant(stage, task), vitals))
+        except UsageError as error:
+            raise UsageError(f"{name}: {error}") from error
+        if difference := found[-1].spaces.difference(found[0].spaces, any_version=True):
+            raise UsageError(f"{name} has other spaces than {config.variant_name(0, 0)}: {difference}")
+    versions = dict.fromkeys(each.spaces.version for each in found if each.spaces.version)
+    return found[0]._replace(spaces=dataclasses.replace(found[0].spaces, version=", ".join(versions)))
 
 
 def probe(

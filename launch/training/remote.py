@@ -6,7 +6,7 @@ import logging
 import platform
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,6 +30,7 @@ from a3c.launch.training.learner_address import LearnerAddress, RunOver
 from a3c.launch.training.probe import EnvInfo, probe
 from a3c.transport import protocol
 from a3c.transport.tokens import Token
+from a3c.trust import unconfirmed_code
 from a3c.workers import linux
 from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.transport.connection import ConnectionLost, HandshakeFailed, LearnerConnection
@@ -59,12 +60,13 @@ class RemoteHost:
     def __init__(
         self,
         own: Mapping[str, Any],
+        trusted: Collection[str],
         name: str,
         scratch: Path,
         context: zmq.SyncContext,
         interrupts: Interrupts,
     ):
-        self._own, self._name, self._scratch = own, name, scratch
+        self._own, self._trusted, self._name, self._scratch = own, trusted, name, scratch
         self._context, self._interrupts = context, interrupts
         self._host_id = 1 + secrets.randbits(62)
         self._supervisor = Supervisor()
@@ -130,7 +132,7 @@ class RemoteHost:
 
     def _join_and_relay(self, connection: LearnerConnection, address: str) -> None:
         offered = self._ask(connection, protocol.Hello(), protocol.Settings)
-        config = own_config(offered.settings, self._own)
+        config = own_config(offered.settings, self._own, self._trusted)
         connection.timeout = self._timeout = config.link_timeout
         prepared = self._apply_settings(config)
         setup, info, relay = prepared.setup, prepared.info, prepared.relay
@@ -210,21 +212,28 @@ def _without_timeouts(config: Config) -> dict[str, Any]:
     return {name: value for name, value in vars(config).items() if name not in settings_of(TimeoutSettings)}
 
 
-def own_config(offered: Mapping[str, Any], own: Mapping[str, Any]) -> Config:
+def own_config(offered: Mapping[str, Any], own: Mapping[str, Any], trusted: Collection[str] = ()) -> Config:
     """The learner's settings under this machine's. Only code that our own command line names is imported."""
     config = layers.override(for_hosts.config_for_acting(offered), {"workers": linux.cores()}, own)
-    if flags := config.unconfirmed_code(own):
+    if offered.get("teacher") and not config.teacher:
+        raise UsageError(f"the run needs its teacher here too; add --teacher {printable(offered['teacher'])}")
+    if flags := unconfirmed_code(config, own, trusted=trusted):
         raise UsageError(f"the learner names code to run; if you trust it, add {printable(flags)}")
     return config
 
 
 def attach(
-    connect: str, token_file: Path | None, own: Mapping[str, Any], name: str | None, wait: float | None
+    connect: str,
+    token_file: Path | None,
+    own: Mapping[str, Any],
+    trusted: Collection[str],
+    name: str | None,
+    wait: float | None,
 ) -> None:
     if dataclasses.replace(Config(listen="0"), **own).workers == 0:  # checks the values before any waiting
         raise UsageError("workers: must be at least 1, not 0")
     learner_address = LearnerAddress(connect, token_file)
     with RunLog(), Interrupts() as interrupts, scratch_folder() as scratch, zmq.Context() as context:
-        host = RemoteHost(own, (name or platform.node())[:100], scratch, context, interrupts)
+        host = RemoteHost(own, trusted, (name or platform.node())[:100], scratch, context, interrupts)
         with collecting_output(scratch, CappedTerminal()), contextlib.closing(host):
             host.run(learner_address, wait)

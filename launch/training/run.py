@@ -17,7 +17,8 @@ from a3c.launch.processes.scratch import scratch_folder
 from a3c.launch.runs.display import progress_view
 from a3c.launch.runs.run_directory import RunDirectory
 from a3c.launch.runs.run_log import RunLog
-from a3c.launch.tools.evaluation import EvaluationJob, summary_line
+from a3c.launch.tools.evaluation import Evaluation, summary_line
+from a3c.launch.tracking.tracker import check_installed
 from a3c.launch.training import local
 from a3c.launch.training.monitor import Callback, Monitor, WaitNotice
 from a3c.launch.training.plan import Plan
@@ -30,7 +31,17 @@ from a3c.workers.acting.evaluator import EvaluationSpec
 from a3c.workers.envs.setup import EnvSetup
 
 log = logging.getLogger(__name__)
-DECIDE_STORED_STEPS = ("env", "program", "env_args", "wrappers", "on_failure", "failure_reward", "life_loss")
+DECIDE_STORED_STEPS = (
+    "env",
+    "program",
+    "env_args",
+    "tasks",
+    "stages",
+    "wrappers",
+    "on_failure",
+    "failure_reward",
+    "life_loss",
+)
 
 
 def run_training(
@@ -39,6 +50,7 @@ def run_training(
     """Returns the run directory, why the run ended, and its last metrics."""
     config = _fill_unset(plan.config)
     algorithm = find_algorithm(config.algo)  # a missing module is refused now, before any simulator starts
+    check_installed(config)
     directory = RunDirectory(plan.run_dir or RunDirectory.default_path(config))
     with contextlib.ExitStack() as stack:
         run_log = stack.enter_context(RunLog(quiet=quiet))
@@ -61,6 +73,8 @@ def run_training(
             setup = dataclasses.replace(setup, config=config)
             _warn_at_start(plan, directory)
         _check_replay(directory, config, resumes=plan.resumes)
+        if not plan.resumes:  # what is left of another run
+            directory.demonstrations.unlink(missing_ok=True)
         initial = None
         if config.init_from and not directory.archive.newest_first():
             initial = find_checkpoint(config.init_from)[1]
@@ -82,7 +96,7 @@ def run_training(
         interrupts.check()
         if config.final_eval and monitor.metrics:
             path, checkpoint = find_checkpoint(directory.path)
-            results = EvaluationJob(checkpoint, setup, EvaluationSpec(config.eval_episodes)).wait(
+            results = Evaluation(checkpoint, setup, EvaluationSpec(config.eval_episodes)).wait(
                 interrupts.check
             )
             log.info("%s: %s", path.name, summary_line(results))
@@ -132,7 +146,12 @@ def _check_replay(directory: RunDirectory, config: Config, *, resumes: bool) -> 
     declared = {name: settings_of(Config)[name] for name in DECIDE_STORED_STEPS}
     before = read_values(declared, BEFORE_THEY_EXISTED | directory.read_settings())
     for name, value in before.items():
-        if repr(value) != repr(getattr(config, name)):  # as text, since NaN does not equal itself
+        now = getattr(config, name)
+        if name in ("tasks", "stages"):  # weights, limits and added stages leave the old steps true
+            value, now = (
+                [(each.simulator, each.env_args) for each in own[: len(value)]] for own in (value, now)
+            )
+        if repr(value) != repr(now):  # as text, since NaN does not equal itself
             log.warning(
                 "%s has changed, but the replay keeps the old steps; delete %s to drop them",
                 name,

@@ -150,8 +150,10 @@ class Batcher(ABC):
     def _enter(self, pending: PendingRollout) -> None:
         delivery = pending.delivery
         self._model.live.steps.add(delivery.rollout.steps)
-        self._metrics.episodes.add(delivery.episodes, delivery.episode_count)
-        pending.host.add_episodes(delivery.episodes)
+        scores, rollout = self._metrics.scores, delivery.rollout
+        pending.host.add_episodes(scores.add(delivery.episodes, delivery.episode_count))
+        if self._config.tasks:
+            scores.add_steps(zip(rollout.tasks.tolist(), rollout.valid.sum(axis=0).tolist(), strict=True))
         self._taken.add(pending.source, delivery.rollout)
         self._forming.add(delivery.rollout)
         self._in_forming.append(pending)

@@ -3,8 +3,8 @@
 import math
 import time
 
+from a3c.data.rollout import Episode
 from a3c.errors import ProtocolError, RunFailed, printable
-from a3c.learner.episodes import WINDOW
 from a3c.learner.guard import DivergenceGuard
 from a3c.learner.intake.batchers import Batcher, PendingRollout
 from a3c.learner.intake.host_screen import HostScreen
@@ -12,6 +12,7 @@ from a3c.learner.intake.hosts import HostRegistry, settings_for_hosts
 from a3c.learner.intake.server import Peer, Server
 from a3c.learner.metrics import Metrics
 from a3c.learner.model import Model
+from a3c.learner.scores.episodes import WINDOW
 from a3c.transport import protocol
 
 MAX_REFUSED_IN_A_ROW = 20
@@ -60,6 +61,7 @@ class Dispatcher:
         config, state_size = model.config, model.policy.network.state_size
         try:
             delivery.rollout.check(model.spaces, config.rollout, state_size, hindsight=config.hindsight)
+            self._check_tasks(delivery)
             if delivery.version > model.live.version.total:
                 raise ProtocolError(f"version {delivery.version} has not been published")
         except ProtocolError as error:
@@ -72,6 +74,13 @@ class Dispatcher:
             self._batcher.put(pending)
         else:
             self._batcher.pass_over(pending)
+
+    def _check_tasks(self, delivery: protocol.Delivery) -> None:
+        named = {episode.task for episode in delivery.episodes}
+        if "task" in delivery.rollout.columns:
+            named.update(delivery.rollout.columns["task"].tolist())
+        if not all(0 <= task < max(1, len(self._model.config.tasks)) for task in named):
+            raise ProtocolError("it names a task that the run does not have")
 
     def _raise_if_nothing_is_accepted(self, error: ProtocolError) -> None:
         records = [record for host in self._registry.hosts for record in host.workers]
@@ -86,8 +95,9 @@ class Dispatcher:
         self._metrics.dropped += progress.dropped
         # A report covers half a second, so with short episodes it would fill the whole window by itself.
         share = math.ceil(WINDOW / len(host.workers))
-        self._metrics.episodes.add(progress.episodes[-share:], progress.episode_count)
-        host.add_episodes(progress.episodes)
+        scores = self._metrics.scores
+        host.add_episodes(scores.add(_latest_of_each_task(progress.episodes, share), progress.episode_count))
+        scores.add_steps(enumerate(progress.task_steps))
         host.usual_at = time.monotonic()
         if not progress.updates:
             self._guard.dropped(progress.dropped)
@@ -96,3 +106,10 @@ class Dispatcher:
         record.lag = progress.lag / progress.updates
         self._metrics.add_updates(progress.stats | {"lag_mean": progress.lag}, progress.updates)
         self._model.merge_statistics(progress.moments)
+
+
+def _latest_of_each_task(episodes: list[Episode], count: int) -> list[Episode]:
+    by_task: dict[int, list[Episode]] = {}
+    for episode in episodes:
+        by_task.setdefault(episode.task, []).append(episode)
+    return [episode for own in by_task.values() for episode in own[-count:]]

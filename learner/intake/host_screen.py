@@ -23,6 +23,8 @@ class HostScreen:
         if not others:
             host.usual_at = time.monotonic()
             return True
+        if rollout.tasks.any():  # tasks differ from each other, so only the first can tell hosts apart
+            return host.usual_at > -math.inf or all(other.usual_at == -math.inf for other in others)
         absurd = self._model.policy.normalizer.mostly_absurd(rollout, self._model.statistics)
         now = time.monotonic()
         host.usual_at = -math.inf if absurd else now

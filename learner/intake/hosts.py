@@ -11,9 +11,9 @@ from a3c.config import for_hosts
 from a3c.config.settings import Config
 from a3c.data.rollout import Episode
 from a3c.errors import ProtocolError, printable
-from a3c.learner.episodes import HOST_WINDOW
 from a3c.learner.intake.server import Peer, Server
 from a3c.learner.model import Model
+from a3c.learner.scores.episodes import HOST_WINDOW
 from a3c.transport import protocol
 
 log = logging.getLogger(__name__)
@@ -143,7 +143,7 @@ class HostRegistry:
 
     def weights_for(self, host: Host) -> protocol.Weights:
         model, live = self._model, self._model.live
-        values = model.learner.actor_values()
+        values = model.actor_values()
         return protocol.Weights(host.lease, live.version.total, live.parameters, model.statistics, values)
 
     def _reason_to_refuse(self, join: protocol.Join) -> str | None:

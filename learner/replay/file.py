@@ -18,12 +18,13 @@ from a3c.errors import UsageError
 
 log = logging.getLogger(__name__)
 MAGIC, HEADER_BYTES = b"a3c-rply", 4096
-PLAIN_FORMAT, GOALS_FORMAT = 1, 2
+PLAIN_FORMAT, GOALS_FORMAT, TASKS_FORMAT = 1, 2, 3
+DEFAULT_SIZE, DEFAULT_MAX_BYTES = 10**6, 4 * 10**9
 MAX_CHECKED_SIZE = 1024  # numbers in one array of a row
 HEADER = np.dtype([("magic", "S8"), *((name, "<i8") for name in ("format", "layout", "capacity", "cursor"))])
 
 
-def row_type(spaces: Spaces, *, hindsight: bool) -> np.dtype[np.void]:
+def row_type(spaces: Spaces, *, hindsight: bool, tasks: bool = False) -> np.dtype[np.void]:
     """An observation, and the step that was taken from it if `is_step` is set."""
     observation = [(name, dtype, shape) for name, (shape, dtype) in spaces.array_types().items()]
     step = [("action", "<f4", (spaces.action_size,)), ("reward", "<f4"), ("next", "<i8")]
@@ -36,16 +37,35 @@ def row_type(spaces: Spaces, *, hindsight: bool) -> np.dtype[np.void]:
             ("goal_terminated", "?", (GOALS_PER_STEP,)),
             ("has_goals", "?"),
         ]
+    if tasks:
+        fields.append(("task", "u1"))
     return np.dtype(fields, align=True)
+
+
+def default_capacity(spaces: Spaces, *, hindsight: bool) -> int:
+    return min(DEFAULT_SIZE, DEFAULT_MAX_BYTES // row_type(spaces, hindsight=hindsight).itemsize)
+
+
+def capacity_of(path: Path) -> int | None:
+    """What the file's header says, if it has one that could be true."""
+    found = np.fromfile(path, HEADER, count=1) if path.exists() else np.zeros(0, HEADER)
+    if len(found) and 0 < (capacity := int(found["capacity"][0])) < path.stat().st_size:
+        return capacity
+    return None
 
 
 class ReplayFile:
     """A ring of rows. Row numbers count up for ever, and row n lies at n modulo the capacity."""
 
-    def __init__(self, path: Path, spaces: Spaces, capacity: int, *, hindsight: bool = False) -> None:
-        self.path, self.capacity, self._row = path, capacity, row_type(spaces, hindsight=hindsight)
+    def __init__(
+        self, path: Path, spaces: Spaces, capacity: int, *, hindsight: bool = False, tasks: bool = False
+    ) -> None:
+        self.path, self.capacity = path, capacity
+        self._row = row_type(spaces, hindsight=hindsight, tasks=tasks)
         self._size = HEADER_BYTES + capacity * self._row.itemsize
         version = GOALS_FORMAT if hindsight else PLAIN_FORMAT
+        if tasks:
+            version = TASKS_FORMAT
         self._identity = (MAGIC, version, zlib.crc32(repr(self._row.descr).encode()), capacity)
         self._refuse_if_too_large()
         if path.exists() and (damage := self._open_existing()):
@@ -86,7 +106,7 @@ class ReplayFile:
     def _open_existing(self) -> str | None:
         """Returns what is wrong with it, if anything is."""
         found = np.fromfile(self.path, HEADER, count=1)
-        if len(found) and found["magic"][0] == MAGIC and found["format"][0] > GOALS_FORMAT:
+        if len(found) and found["magic"][0] == MAGIC and found["format"][0] > TASKS_FORMAT:
             raise UsageError(f"{self.path} has replay format {found['format'][0]}; upgrade a3c")
         if not len(found) or found[0].item()[:-1] != self._identity or found["cursor"][0] < 0:
             return "its header is not this run's"

@@ -17,8 +17,9 @@ from a3c.config.replay import ReplaySettings
 from a3c.config.settings import Config
 from a3c.data.rollout import Rollout
 from a3c.errors import UsageError
-from a3c.learner.interface import Job, Learner, LearnerState, Update
-from a3c.learner.replay.file import ReplayFile, row_type
+from a3c.learner.interface import OF_THIS_RUN, Job, Learner, LearnerState, Update
+from a3c.learner.replay.file import ReplayFile, default_capacity
+from a3c.learner.replay.guide import Guide
 from a3c.learner.replay.hindsight import HindsightStore
 from a3c.learner.replay.pace import Pace
 from a3c.learner.replay.reward_scale import RewardScale
@@ -34,8 +35,8 @@ from a3c.storage.archive import REPLAY_FILE
 
 log = logging.getLogger(__name__)
 UPDATES_PER_JOB = 8  # the loop publishes after each job, which costs as much as part of an update
-DEFAULT_SIZE, DEFAULT_MAX_BYTES = 10**6, 4 * 10**9
 RATIO_REPORTS = 5
+FADING = f"{OF_THIS_RUN}fading"
 FIRST_MEASURED_STEPS = 8  # among fewer, an outlier could not be told from the rest
 
 
@@ -70,6 +71,7 @@ class ReplayLearner(Learner):
         self.has_terminated = False  # whether any episode has
         self.networks: dict[str, Parameters] = {}  # a subclass's own, which checkpoints keep
         self.arrays: Arrays = {}  # the same for its optimisers' state, and the like
+        self.guide = Guide()
         self._draws = np.random.default_rng([config.seed or 0, 3])  # `rng` is for the job's thread
         self._pace = Pace(*self._band())
         self._is_trained = False
@@ -116,13 +118,23 @@ class ReplayLearner(Learner):
         if not was_warming_up:
             self._pace.add_steps(batch.steps)
             self._steps_added += batch.steps
-        self.has_terminated |= bool((batch.terminated & batch.valid).any())
-        self._reward_scale.note(batch)
+        elif not self._warming_up:
+            self._pace.add_updates(self.guide.first_updates())
+        self._note(batch)
         self._unmeasured.append(batch)
         if self._store.held >= FIRST_MEASURED_STEPS or not self._warming_up:
             self._measure(Rollout.join(self._unmeasured))
             self._unmeasured = []
         self._has_new_steps = True
+
+    def take_scale_from(self, demonstrated: Rollout) -> None:
+        """The policy is about to imitate these steps, so it needs no random ones."""
+        self._note(demonstrated)
+        self._is_trained = True
+
+    def _note(self, batch: Rollout) -> None:
+        self.has_terminated |= bool((batch.terminated & batch.valid).any())
+        self._reward_scale.note(batch)
 
     def _measure(self, batch: Rollout) -> None:
         for rollout in self._store.for_statistics(batch):
@@ -153,27 +165,30 @@ class ReplayLearner(Learner):
     def state(self) -> LearnerState:
         arrays = {name: network.parameters.copy() for name, network in self.networks.items()}
         arrays |= {name: array.copy() for name, array in self.arrays.items()}
-        counters = self.updates, self.has_terminated, self._reward_scale.largest_return
+        counters = self.updates, self.has_terminated, *self._reward_scale.largest_returns
         arrays["counters"] = np.array(counters, np.float64)
+        if self.config.stages:
+            arrays[FADING] = self._store.fading.copy()
         return LearnerState(self.optimizer.state.copy(), arrays)
 
     def restore(self, state: LearnerState | None, directory: Path) -> None:
         path = directory / REPLAY_FILE
         if state and not path.exists():
             log.warning("%s is missing, so the replay starts empty; the weights are kept", path)
-        file = ReplayFile(path, self.policy.spaces, self._capacity, hindsight=self.settings.hindsight)
-        self._store = HindsightStore(file) if self.settings.hindsight else ReplayStore(file)
+        hindsight, tasks = self.settings.hindsight, bool(self.config.popart_tasks)
+        file = ReplayFile(path, self.policy.spaces, self._capacity, hindsight=hindsight, tasks=tasks)
+        self._store = HindsightStore(file) if hindsight else ReplayStore(file)
         if state:
             self.optimizer.state[:] = state.optimizer
             self.start_from(state)
+            self._store.fading[:] = state.arrays.get(FADING, 0)
             self.updates = int(state.arrays["counters"][0])
-            self._is_trained = self.updates > 0 or bool(self.config.init_from)
+            self._is_trained = self.updates > 0 or bool(self.config.init_from) or self.config.is_taught
 
     def start_from(self, state: LearnerState) -> None:
         """Fresh critics would soon undo a good policy, so they come along if they fit."""
         self._is_trained = True
-        shapes = {name: array.shape for name, array in self.state().arrays.items()}
-        if shapes != {name: array.shape for name, array in state.arrays.items()}:
+        if _network_shapes(self.state()) != _network_shapes(state):
             log.warning("the saved critics do not fit this run, so they start afresh")
             if "target_policy" in self.networks:
                 self.networks["target_policy"].load(self.policy.network.parameters)
@@ -182,8 +197,13 @@ class ReplayLearner(Learner):
             network.load(state.arrays[name])
         for name, array in self.arrays.items():
             array[:] = state.arrays[name]
-        _, has_terminated, self._reward_scale.largest_return = state.arrays["counters"].tolist()
+        _, has_terminated, *largest = state.arrays["counters"].tolist()
         self.has_terminated = bool(has_terminated)
+        if len(largest) == len(self._reward_scale.largest_returns):
+            self._reward_scale.largest_returns[:] = largest
+
+    def begin_stage(self) -> None:
+        self._store.begin_stage()
 
     def actor_values(self) -> dict[str, float]:
         return {"random": float(self._warming_up and not self._is_trained)}
@@ -216,8 +236,8 @@ class ReplayLearner(Learner):
 
     @functools.cached_property
     def _capacity(self) -> int:
-        fits = DEFAULT_MAX_BYTES // row_type(self.policy.spaces, hindsight=self.settings.hindsight).itemsize
-        capacity = self.settings.replay_size or min(DEFAULT_SIZE, fits)
+        settings = self.settings
+        capacity = settings.replay_size or default_capacity(self.policy.spaces, hindsight=settings.hindsight)
         if capacity < (least := 4 * (self.config.rollout + 1)):
             raise UsageError(f"--replay-size must be at least {least}, to hold a few rollouts")
         return capacity
@@ -225,15 +245,16 @@ class ReplayLearner(Learner):
     def _draw_in_groups(self, minibatches: int) -> Iterator[Transitions]:
         """Several minibatches cost little more to draw and prepare than one."""
         for done in range(0, minibatches, UPDATES_PER_JOB):
-            yield self._draw(min(UPDATES_PER_JOB, minibatches - done))
+            count = min(UPDATES_PER_JOB, minibatches - done) * self.settings.minibatch
+            yield self.guide.draw(self._store, count, self._draw)
 
-    def _draw(self, minibatches: int) -> Transitions:
+    def _draw(self, store: ReplayStore, count: int) -> Transitions:
         config, settings = self.config, self.settings
-        return self._store.sample(
-            minibatches * settings.minibatch,
+        return store.sample(
+            count,
             self._draws,
             gamma=config.gamma,
-            length=settings.n_step or self.usual_window(),
+            length=settings.n_step or self.guide.window(self.usual_window()),
             clip=config.clip_rewards,
         )
 
@@ -253,8 +274,13 @@ class ReplayLearner(Learner):
             drawn.observations,
             normalizer.inputs(drawn.observations),
             drawn.actions,
-            self._reward_scale.scaled(drawn.rewards[:, None]),
+            self._reward_scale.scaled(drawn.rewards, drawn.tasks)[:, None],
             drawn.discounts[:, None],
             drawn.next_observations,
             normalizer.inputs(drawn.next_observations),
         )
+
+
+def _network_shapes(state: LearnerState) -> dict[str, tuple[int, ...]]:
+    others = ("counters", OF_THIS_RUN)
+    return {name: array.shape for name, array in state.arrays.items() if not name.startswith(others)}

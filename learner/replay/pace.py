@@ -18,6 +18,11 @@ class Pace:
         self._allowed = carried + self._high * steps
         self._due += self._low * steps
 
+    def add_updates(self, updates: int) -> None:
+        """That are due whatever the steps."""
+        self._due += updates
+        self._allowed += updates
+
     def allow_only_what_is_due(self) -> None:
         """For the end of a run, where updates beyond that would only keep the user waiting."""
         self._allowed = min(self._allowed, self._due)

@@ -16,11 +16,13 @@ class RewardScale:
 
     def __init__(self, config: Config, normalizer: Normalizer) -> None:
         self._config, self._normalizer = config, normalizer
-        self.largest_return = 0.0
+        self.largest_returns = np.zeros(config.popart_tasks or 1)  # by task, if they are scaled apart
         self._relabelled = RewardHistory(0.0, 0.0)
 
     def note(self, batch: Rollout) -> None:
-        largest = float(np.abs(batch.running_returns[batch.valid]).max(initial=0))
+        largest = self.largest_returns
+        by_env = np.abs(batch.running_returns).max(axis=0, where=batch.valid, initial=0)
+        np.maximum.at(largest, batch.tasks % len(largest), by_env)
         # Until a goal is really reached, only the relabels show how large a reward can be.
         for relabels in batch.relabels:
             if not len(relabels.rewards):
@@ -29,10 +31,12 @@ class RewardScale:
             if self._config.clip_rewards:
                 sizes = np.minimum(sizes, 1)
             _, self._relabelled = without_outliers(sizes, self._relabelled)
-        self.largest_return = max(self.largest_return, largest, self._relabelled.usual)
+            np.maximum.at(largest, batch.tasks % len(largest), self._relabelled.usual)
 
-    def scaled(self, rewards: Array) -> Array:
-        scale, factor = self._normalizer.reward_scale, self._config.reward_scale
-        if self._config.normalize_rewards and self.largest_return:
-            scale = min(scale, MAX_SCALED_RETURN / self.largest_return)
-        return self._normalizer.bound_rewards(rewards * np.float32(scale * factor), factor)
+    def scaled(self, rewards: Array, tasks: Array) -> Array:
+        every_task, factor = np.arange(len(self.largest_returns)), self._config.reward_scale
+        scales = np.full(len(every_task), self._normalizer.reward_scales(every_task))
+        if self._config.normalize_rewards:
+            known = self.largest_returns > 0
+            scales[known] = np.minimum(scales[known], MAX_SCALED_RETURN / self.largest_returns[known])
+        return self._normalizer.bound_rewards(rewards * (scales * factor).astype(np.float32)[tasks], factor)

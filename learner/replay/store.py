@@ -23,6 +23,15 @@ class Transitions(NamedTuple):
     rewards: Array  # the discounted sum over the window
     discounts: Array  # gamma to the power of its length, or 0 after a termination
     next_observations: Arrays
+    tasks: Array
+
+    def replace_rows(self, rows: Array, others: "Transitions") -> None:
+        for ours, theirs in zip(self._arrays(), others._arrays(), strict=True):
+            ours[rows] = theirs
+
+    def _arrays(self) -> list[Array]:
+        observed = [*self.observations.values(), *self.next_observations.values()]
+        return [*observed, self.actions, self.rewards, self.discounts, self.tasks]
 
 
 class ReplayStore:
@@ -34,6 +43,8 @@ class ReplayStore:
         self.held = int(np.count_nonzero(self._rows["is_step"][: file.cursor]))
         # A rollout's last observation is the first of that env's next. Their rows, by its "sequence".
         self._open_ends: dict[int, int] = {}
+        self._has_tasks = "task" in (self._rows.dtype.names or ())
+        self.fading = np.zeros(2, np.int64)  # the numbers of the first and the end row of earlier stages
 
     def add(self, rollout: Rollout) -> None:
         length, envs = rollout.valid.shape
@@ -48,6 +59,10 @@ class ReplayStore:
     ) -> Transitions:
         """Windows of up to `length` steps. One ends early with its episode, or where the steps run out."""
         return self._windows(self._draw(count, rng), rng, gamma, length, clip)
+
+    def begin_stage(self) -> None:
+        """The steps so far are of another env. One of them drops out of the draws for each that is added."""
+        self.fading[:] = self._oldest_drawn(), self._file.cursor
 
     def for_statistics(self, rollout: Rollout) -> list[Rollout]:
         """What the normaliser must measure, so that it fits all that `sample` may give of this rollout."""
@@ -83,6 +98,8 @@ class ReplayStore:
         self._rows["action"][steps] = rollout.actions[valid]
         self._rows["reward"][steps] = rollout.rewards[valid]
         self._rows["terminated"][steps] = rollout.terminated[valid]
+        if self._has_tasks:
+            self._rows["task"][steps] = np.broadcast_to(rollout.tasks, valid.shape)[valid]
         self._rows["next"][steps] = following[valid]
         self._file.cursor = end
         self._rows["is_step"][steps] = True
@@ -108,14 +125,25 @@ class ReplayStore:
             terminated, following = rows["terminated"][last], rows["next"][last] % self._capacity
             discounts[terminated] = 0
             is_open &= ~terminated & rows["is_step"][following]
-        return Transitions(self._at(first), rows["action"][first], rewards, discounts, self._at(following))
+        tasks = rows["task"][first] if self._has_tasks else np.zeros(count, np.uint8)
+        return Transitions(
+            self._at(first), rows["action"][first], rewards, discounts, self._at(following), tasks
+        )
+
+    def _oldest_drawn(self) -> int:
+        first, end = self.fading.tolist()
+        if self._file.cursor < end:  # the file was lost, and has begun again
+            self.fading[:] = first = end = 0
+        return int(min(first + self._file.cursor - end, end))
 
     def _draw(self, count: int, rng: np.random.Generator) -> Array:
         """Evenly among the steps. Rows that hold only an observation are passed over."""
         assert self.held, "the replay is empty"
-        used, places = min(self._file.cursor, self._capacity), np.zeros(0, np.int64)
+        oldest, places = self._oldest_drawn(), np.zeros(0, np.int64)
+        if (used := self._file.cursor - oldest) >= self._capacity:
+            oldest, used = 0, self._capacity
         while len(places) < count:
-            drawn = rng.integers(used, size=count + count // 4)
+            drawn = rng.integers(oldest, oldest + used, size=count + count // 4) % self._capacity
             places = np.concatenate([places, drawn[self._rows["is_step"][drawn]]])
         return places[:count]
 

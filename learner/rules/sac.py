@@ -54,6 +54,7 @@ class Sac(ActorCriticLearner):
         distribution = SquashedGaussian(forward.outputs)
         actions, log_probs = distribution.from_noise(noise)
         value, d_actions = self.critics.value_and_gradient(batch.inputs, actions)
+        d_actions = self.guide.action_gradient(batch.observations, actions, d_actions)
         d_outputs = distribution.gradient_at(noise, actions, -d_actions, self.temperature / len(actions))
         entropy = -float(log_probs.sum()) / len(actions)
         loss = -value - self.temperature * entropy

@@ -45,5 +45,6 @@ class Td3(ActorCriticLearner):
         """Of -mean(Q(s, mu(s)))."""
         actions = np.tanh(self.policy.network.act(batch.inputs, None)[0])
         value, d_actions = self.critics.value_and_gradient(batch.inputs, actions)
+        d_actions = self.guide.action_gradient(batch.observations, actions, d_actions)
         gradient = self.policy.mean_action_gradient(batch.observations, -d_actions)
         return self.policy.layout.flatten(gradient), {"policy_loss": -value}

@@ -96,7 +96,8 @@ SPACES = {
 SHAPES = {"policy_head.bias": (2,), "policy_head.weight": (2, 4), "value_head.bias": (1,),
           "value_head.weight": (1, 4)}
 NETWORK = f"15 parameters, layout {zlib.crc32(repr(SHAPES).encode()):08x}"
-EPISODES = {"episodes": [{"score": 7.5, "length": 3, "info": {"x": 1.0}, "failed": False}],
+EPISODES = {"episodes": [{"score": 7.5, "length": 3, "info": {"x": 1.0}, "failed": False,
+                          "stage": 0, "task": 0, "by_teacher": False}],
             "episode_count": 1}
 HEALTH = {"pid": 1, "steps": 2, "unsent_steps": 3, "restarts": 4, "lost_episodes": 5,
           "seconds": [1.0, 2.0, 3.0, 4.0], "last_error": "[bold]boom", "memory": 10**8, "starting": False}
@@ -111,7 +112,7 @@ EXAMPLES = {
     "Heartbeat": {"lease": 1, "version": 0, "sent_at": 2.5, "workers": [HEALTH]},
     "Leave": {"name": "plain", "reason": "done"},
     "Progress": {"lease": 1, "worker": 0, "moments": np.ones((3, 5)), "updates": 2, "dropped": 1, "lag": 3,
-                 "stats": {"entropy": 0.5}, **EPISODES},
+                 "stats": {"entropy": 0.5}, "task_steps": [4], **EPISODES},
     "Settings": {"settings": {"env": "CartPole-v1", "hidden": [8, 8]}, "digest": "d"},
     "Weights": {"lease": 1, "version": 2, "parameters": np.arange(2000).astype(np.uint8),  # to be compressed
                 "statistics": np.ones((3, 5)), "values": {"stage": 2.0}},

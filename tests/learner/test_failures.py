@@ -5,7 +5,7 @@ import pytest
 
 import a3c
 from a3c.data.rollout import Episode
-from a3c.learner.episodes import RecentEpisodes, hosts_agree
+from a3c.learner.scores.episodes import RecentEpisodes, hosts_agree
 from a3c.learning.failures import FailedSteps, FailureRewardCheck
 from a3c.learning.gae import gae
 from a3c.learning.losses import evaluate_rollout

@@ -106,7 +106,7 @@ def scaled_rewards(env, *, outlier=None, **settings):
     model.start(None, Path(), weights_only=False)
     model.learner.observe(rollout)
     model.policy.normalizer.load(model.policy.normalizer.measure(rollout))
-    return model.learner._prepared(model.learner._draw(8)).rewards
+    return model.learner._prepared(next(model.learner._draw_in_groups(8))).rewards
 
 
 def test_a_reward_that_only_relabels_have_shown_sets_the_scale():

@@ -44,7 +44,7 @@ def prepared(algo, backend, *, terminated=False, **others):
     for network in (policy.network, *learner.networks.values()):
         network.add(0.2 * rng.standard_normal(network.layout.size))
     learner.has_terminated = terminated
-    return learner, learner._prepared(learner._draw(1))
+    return learner, learner._prepared(next(learner._draw_in_groups(1)))
 
 
 def policy_in_torch(learner, network):
@@ -207,7 +207,7 @@ def test_a_critic_learns_a_known_value(terminates, value):
     learner.restore(None, Path())
     learner.observe(dataclasses.replace(rollout, running_returns=0 * rollout.rewards))
     for _ in range(600):
-        learner.learn(learner._prepared(learner._draw(1)), config.lr)
+        learner.learn(learner._prepared(next(learner._draw_in_groups(1))), config.lr)
     outputs, _ = policy.act({"observation": np.zeros((1, 1), np.float32)}, None)
     assert outputs[0, :Q].mean() == pytest.approx(value, rel=0.05)
 

@@ -164,7 +164,21 @@ def test_so_does_one_in_an_observation_that_no_step_began_from(caplog):
 
 def test_a_newer_format_is_refused_and_kept():
     store_of(100)
-    PATH.write_bytes(data := PATH.read_bytes().replace(b"a3c-rply\x01", b"a3c-rply\x03"))
-    with pytest.raises(a3c.UsageError, match="format 3"):
+    PATH.write_bytes(data := PATH.read_bytes().replace(b"a3c-rply\x01", b"a3c-rply\x04"))
+    with pytest.raises(a3c.UsageError, match="format 4"):
         store_of(100)
     assert PATH.read_bytes() == data
+
+
+def test_an_earlier_stages_steps_drop_out_of_the_draws_one_for_one():
+    store, history = ReplayStore(ReplayFile(PATH, SPACES, 1000)), History(0, envs=1, trouble=0)
+
+    def drawn_after(steps):
+        store.add(history.rollout(0, steps))
+        drawn = store.sample(5000, np.random.default_rng(0), gamma=GAMMA, length=1, clip=False)
+        return sorted(set(drawn.observations["observation"].ravel().tolist()))
+
+    assert drawn_after(100) == list(range(1, 101))
+    store.begin_stage()
+    assert drawn_after(30) == list(range(31, 131))
+    assert drawn_after(200)[0] in (101, 102)  # the last row of a rollout is also the first of the next

@@ -92,6 +92,11 @@ class Dial(gym.Env):
         return self.level
 
 
+def nearly(observation):
+    """A teacher for Dial."""
+    return 4 + 0.8 * (observation - 4)
+
+
 class Switch(Dial):
     """The same, with three positions."""
 

@@ -224,3 +224,26 @@ def test_ranks_on_two_nodes_meet_without_names_or_exported_variables(slurm):
     wait_until(lambda: len(starts()) == 3)
     finishes(slurm, "run")
     assert starts()[1]["steps"] > 0 and starts()[2]["steps"] >= before
+
+
+def test_a_sweep_submits_only_the_runs_that_are_neither_finished_nor_queued(slurm):
+    words = [
+        A3C,
+        "sweep",
+        "--slurm",
+        *FRAGILE,
+        "--steps",
+        2000,
+        "--grid",
+        "lr=1e-3,1e-2",
+        "--run-dir",
+        "runs",
+    ]
+    Path("brake").touch()
+    assert slurm(*words, "--seeds", 1).stdout.count("submitted") == 2
+    assert slurm(*words, "--seeds", 1).stdout.count("submitted") == 0
+    finishes(slurm, "runs/lr=0.001/seed-1", "runs/lr=0.01/seed-1")
+    Path("brake").touch()
+    assert slurm(*words, "--seeds", 2).stdout.count("submitted") == 2
+    finishes(slurm, "runs/lr=0.001/seed-2", "runs/lr=0.01/seed-2")
+    assert len(starts("runs/lr=0.01/seed-1")) == 1

@@ -11,7 +11,7 @@ from a3c.errors import NonFinite
 from a3c.learning.losses import Stats
 from a3c.policies.normalize import merge
 from a3c.transport import protocol
-from a3c.workers.acting.collector import Collector
+from a3c.workers.acting.variants import AnyCollector
 from a3c.workers.transport.actor_socket import ActorSocket
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ NUMBERS_TO_MEASURE_AT_ONCE = 2000  # fewer take almost as long, since the calls 
 class Reporter:
     """Sums up what an actor did, for the learner, which owns normaliser, metrics and checkpoints."""
 
-    def __init__(self, collector: Collector, socket: ActorSocket) -> None:
+    def __init__(self, collector: AnyCollector, socket: ActorSocket) -> None:
         self._collector, self._socket = collector, socket
         self._progress = self._blank()
         self._unmeasured: list[Array] = []
@@ -35,6 +35,10 @@ class Reporter:
             self._measure()
         progress.stats = {name: progress.stats.get(name, 0.0) + value for name, value in stats.items()}
         progress.updates += 1
+        if "task" in rollout.columns:
+            task = int(rollout.tasks[0])
+            progress.task_steps += [0] * (task + 1 - len(progress.task_steps))
+            progress.task_steps[task] += rollout.steps
         progress.lag += max(lag, 0)  # a restarted learner sets the version back
 
     def dropped(self, error: NonFinite) -> None:

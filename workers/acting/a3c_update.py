@@ -8,9 +8,10 @@ from a3c.errors import NonFinite
 from a3c.learning.failures import FailedSteps
 from a3c.learning.gae import gae
 from a3c.learning.losses import actor_critic_gradient, evaluate_rollout
+from a3c.policies.normalize import COUNT
 from a3c.transport.shared_memory import SharedModel
 from a3c.workers.acting.a3c_reporter import Reporter
-from a3c.workers.acting.collector import Collector
+from a3c.workers.acting.variants import AnyCollector
 from a3c.workers.transport.actor_socket import ActorSocket
 from a3c.workers.vitals import Phase
 
@@ -19,7 +20,7 @@ class A3CActor:
     """Copies the shared weights, collects a rollout, and adds its gradient step back to them."""
 
     def __init__(
-        self, config: Config, collector: Collector, socket: ActorSocket, shared: SharedModel
+        self, config: Config, collector: AnyCollector, socket: ActorSocket, shared: SharedModel
     ) -> None:
         self._config, self._collector, self._shared = config, collector, shared
         self._optimizer = shared.optimizer()
@@ -39,6 +40,9 @@ class A3CActor:
         steps, rollout = rollout.steps, self._failed_steps.resolve(rollout, policy.normalizer)
 
         self._collector.vitals.enter(Phase.LEARNING)
+        if config.popart_tasks and not policy.normalizer.statistics[COUNT].all():
+            # Until the learner has measured a task, its rewards would be unscaled, and drown the others'.
+            policy.normalizer.load_if_empty(policy.normalizer.measure(rollout))
         evaluated = evaluate_rollout(policy, rollout, config)
         advantages = gae(*evaluated.transitions, lam=config.gae_lambda)
         targets = evaluated.transitions.values + advantages

@@ -16,6 +16,7 @@ from a3c.journal.file import Journal, JournalShape
 from a3c.journal.reading import Reading, read
 from a3c.policies.distributions import NoisePool
 from a3c.policies.network_policy import NetworkPolicy
+from a3c.workers.acting.teacher import Teacher
 from a3c.workers.envs.adapters.base import EnvAdapter
 from a3c.workers.vitals import Phase, Vitals
 
@@ -48,12 +49,21 @@ class Collector:
         self._journal = Journal.open_or_create(path, JournalShape(policy.spaces, *sizes))
         self._journal.header.first_env = envs.pool.first
         self._is_inherited = self._journal.header.length > 0
+        self._teacher = Teacher(config.teacher, policy.spaces) if config.teacher else None
         envs.record_in(self._journal)
 
     @property
     def version(self) -> int:
         """Of the weights that began the latest rollout."""
         return int(self._journal.header.version)
+
+    @property
+    def has_inherited_all(self) -> bool:
+        """Whether its next rollout is one that an earlier worker finished."""
+        return self._is_inherited and bool(self._journal.header.is_sealed)
+
+    def allow_rebuild(self, is_allowed: bool) -> None:
+        self._envs.pool.may_rebuild = is_allowed
 
     def collect(self, version: int = 0, max_age: float = math.inf) -> Rollout:
         """It ends early with the first step that finishes `max_age` seconds after its start."""
@@ -83,25 +93,36 @@ class Collector:
         journal.sequence[:] = self._sequence
         self._sequence += 1
         journal.state[:], journal.running_return[:] = self._state, self._running_return
-        journal.header.version, journal.header.began = version, time.monotonic()
+        header, setup = journal.header, self._envs.pool.setup
+        header.version, header.began = version, time.monotonic()
+        header.stage, header.task = setup.stage, setup.task
+        by_teacher = bool(self.policy.head.actor_values.get("teacher"))
+        if by_teacher != header.by_teacher:
+            self._envs.scores.leave_out_open_episodes()
+        header.by_teacher = by_teacher
 
     def _play(self, deadline: float) -> None:
         policy, journal, enter = self.policy, self._journal, self.vitals.enter
         current, header = journal.step.observations, journal.header
+        teacher = self._teacher if header.by_teacher else None
         for t in range(header.length, self._config.rollout):
             enter(Phase.INFERENCE)
             for name, array in current.items():
                 journal.observations[name][t] = array
             actions, journal.outputs[t], state = policy.step(current, self._state, self._rng)
-            journal.actions[t] = actions
             if state is not None:
                 self._state = state
             enter(Phase.SIMULATOR)
+            if teacher:  # within the simulator's phase, so that --env-timeout covers it
+                actions = teacher.step(current, None, None).actions
+            journal.actions[t] = actions
             header.acted = t + 1
             ended = self._envs.step(actions)
             journal.finish_step(has_ends=bool(ended))
             if ended and self._state.size:
                 self._state[ended] = 0
+            if teacher:
+                teacher.reset(ended)
             if time.monotonic() > deadline or self._envs.is_spent:
                 break
         enter(Phase.INFERENCE)

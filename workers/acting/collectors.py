@@ -26,6 +26,7 @@ def collector_for(
 ) -> Collector:
     if isinstance(envs, GoalAdapter):
         return HindsightCollector(config, policy, envs, rng, vitals, journal)
-    if isinstance(envs, PlainAdapter) and envs.count == 1 and not config.life_loss and can_fold(policy):
+    is_lone = isinstance(envs, PlainAdapter) and envs.count == 1
+    if is_lone and not (config.life_loss or config.teacher) and can_fold(policy):
         return LoneEnvCollector(config, policy, envs, rng, vitals, journal)
     return Collector(config, policy, envs, rng, vitals, journal)

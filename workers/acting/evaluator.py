@@ -1,16 +1,21 @@
 """Plays whole episodes with fixed weights."""
 
+import functools
 import itertools
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from a3c.arrays import Arrays
+from a3c.demonstrations.trace_columns import flatten_info, observation_columns
 from a3c.errors import UsageError
 from a3c.journal.step import End
 from a3c.policies.acting import ActingPolicy
 from a3c.storage.checkpoint import Checkpoint
+from a3c.workers.acting.teacher import Teacher
 from a3c.workers.acting.video import recording
 from a3c.workers.envs.adapters import open_envs
 from a3c.workers.envs.adapters.base import EnvAdapter
@@ -30,6 +35,26 @@ class EvaluationSpec:
     greedy: bool = True
     max_steps: int = MAX_STEPS
     video: Path | None = None
+    stage: int | None = None  # unset, the one that the checkpoint had reached
+    task: int | None = None  # unset, all
+    by_teacher: bool = False
+    traced: bool = False
+
+    @property
+    def player(self) -> str:
+        if self.by_teacher:
+            return "teacher's"
+        return "greedy" if self.greedy else "sampled"
+
+
+class TracedStep(NamedTuple):
+    """One step in the env's own units: what the policy saw, what it did, and what came of it."""
+
+    observation: Arrays
+    action: list[float]
+    reward: float
+    end: End
+    info: dict[str, float | str]
 
 
 @dataclass(frozen=True)
@@ -40,6 +65,7 @@ class EpisodeResult:
     score: float
     length: int
     capped: bool
+    steps: list[TracedStep]  # empty unless they were asked for
 
 
 @dataclass(frozen=True)
@@ -62,10 +88,11 @@ def play(
     `tries` has the index of each episode to play, and how often it has failed already.
     """
     vitals.enter(Phase.STARTING)
-    policy = checkpoint.policy()
+    teacher, spaces = checkpoint.config.teacher, checkpoint.spaces
+    policy = Teacher(teacher, spaces) if teacher and spec.by_teacher else checkpoint.policy()
     rng = np.random.default_rng([spec.seed, worker])
     with open_envs(setup, 1, worker, rng, vitals) as envs, recording(spec.video, envs) as record:
-        if difference := envs.spaces.difference(policy.spaces):
+        if difference := envs.spaces.difference(spaces, any_version=checkpoint.config.has_variants):
             raise UsageError(f"this policy cannot act in {setup.config.simulator}: {difference}")
         for index, failed in tries.items():
             for attempt in itertools.count(failed):
@@ -75,6 +102,7 @@ def play(
                 seed_globals(rng := np.random.default_rng(seed))
                 vitals.enter(Phase.STARTING)
                 envs.restart(0, seed)
+                policy.reset(range(envs.count))
                 if result := _episode(policy, envs, spec, rng, vitals, record):
                     yield EpisodeResult(index, *result)
                     break
@@ -88,16 +116,26 @@ def _episode(
     rng: np.random.Generator,
     vitals: Vitals,
     record: Callable[[], None],
-) -> tuple[float, int, bool] | None:
+) -> tuple[float, int, bool, list[TracedStep]] | None:
     """Follows the first env only: a factory's vector env may have more."""
     observations, state, score = envs.buffer.arrays, None, 0.0
+    steps: list[TracedStep] = []
+    traced = observation_columns(envs.spaces) if spec.traced else {}
     for length in range(1, spec.max_steps + 1):
         vitals.enter(Phase.SIMULATOR)
         record()
         actions, _, state = policy.step(observations, state, None if spec.greedy else rng)
         envs.record.ends.fill(End.NONE)
+        seen = {name: observations[name][0].copy() for name in traced}
+        info: dict[str, float | str] = {}
+        if spec.traced:  # read at once, since an env may reuse its dict when it is reset
+            envs.on_info = functools.partial(flatten_info, info)
         envs.step(actions)
-        score += float(envs.record.rewards[0])
-        if end := envs.record.ends[0]:
-            return (score, length, False) if end in (End.TERMINATED, End.TRUNCATED) else None
-    return score, spec.max_steps, True
+        reward, end = float(envs.record.rewards[0]), End(envs.record.ends[0])
+        score += reward
+        if spec.traced:
+            own = [number for leaf in envs.decoder.leaves for number in leaf(actions[:1]).flat]
+            steps.append(TracedStep(seen, own, reward, end, info))
+        if end:
+            return (score, length, False, steps) if end in (End.TERMINATED, End.TRUNCATED) else None
+    return score, spec.max_steps, True, steps

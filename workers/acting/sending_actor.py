@@ -6,7 +6,7 @@ import time
 from a3c.config.settings import Config
 from a3c.transport import protocol
 from a3c.transport.shared_memory import WeightsCopy
-from a3c.workers.acting.collector import Collector
+from a3c.workers.acting.variants import AnyCollector
 from a3c.workers.transport.actor_socket import ActorSocket
 from a3c.workers.vitals import Phase
 
@@ -16,7 +16,7 @@ MAX_AGE_SECONDS = 5.0  # after this a rollout goes out short, so that slow steps
 class SendingActor:
     """Collects rollouts with the newest published weights, and leaves the learning to the learner."""
 
-    def __init__(self, config: Config, collector: Collector, socket: ActorSocket) -> None:
+    def __init__(self, config: Config, collector: AnyCollector, socket: ActorSocket) -> None:
         self._config, self._collector, self._socket = config, collector, socket
         self._copy = WeightsCopy()
         self._rollout_seconds = math.inf

@@ -8,8 +8,9 @@ import pkgutil
 import re
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
+import cloudpickle
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
@@ -19,6 +20,8 @@ from a3c.errors import UsageError, import_extra, unknown
 
 def find_env(name: str) -> EnvSpec | Callable[..., Any]:
     module, colon, env_id = name.rpartition(":")
+    if sent := references.script_code.get().get(name):  # that of a task or a stage
+        return cast(EnvSpec | Callable[..., Any], cloudpickle.loads(sent))
     if module == "__main__" or "<" in env_id:
         raise UsageError(
             f"the env {name} was defined in a script; name it with --env module:callable or env="

@@ -27,6 +27,7 @@ class EnvPool:
         self.setup, self.vitals = setup, vitals
         self.first = first  # the number of the first env among those of its host
         self.instances: list[EnvInstance] = []
+        self.may_rebuild = True
         self._rng = rng
 
     @property
@@ -58,7 +59,7 @@ class EnvPool:
         vitals.record_failure()
         vitals.enter(Phase.CLOSING)
         failed = self.instances.pop(slot)
-        failed.destroy(alone=not self.instances)
+        failed.destroy(alone=not (self.instances or self.setup.has_company))
         vitals.enter(Phase.WAITING)
         if vitals.stopping:
             raise Stop
@@ -85,7 +86,7 @@ class EnvPool:
         config = self.setup.config
         if not config.rebuild_every or config.serial or self.setup.role != "training":
             return False
-        return episodes >= config.rebuild_every * self.count
+        return self.may_rebuild and episodes >= config.rebuild_every * self.count
 
     def close(self) -> None:
         """Every instance gets its turn, and its own time limit, even if a stop interrupts an earlier one."""

@@ -56,6 +56,12 @@ class EpisodeScores:
             self._add(Episode(0.0, 1, failed=True))
         self._cells[env] = math.nan
 
+    def leave_out_open_episodes(self) -> None:
+        """For when another player takes over, since their scores would be neither's."""
+        for env, began in enumerate(self._began):
+            if began < self._clock:
+                self._cells[env] = math.nan
+
     def lost_life(self, env: int, lives: float) -> bool:
         before, self._lives[env] = self._lives[env], lives
         return lives < before
@@ -69,7 +75,7 @@ class EpisodeScores:
     def _add(self, episode: Episode) -> None:
         self._ended.append(episode)
         if self._journal:
-            self._journal.add_episode(episode)
+            self._journal.add_episode(self._journal.labelled(episode))
 
 
 def _numbers(info: dict[str, Any]) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """What a process needs to know to build the user's envs."""
 
+import dataclasses
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -30,3 +31,18 @@ class EnvSetup:
     role: Role = "training"
     render_mode: str | None = None
     folder: Path = field(default_factory=Path.cwd)  # where each env is built, wherever the one before went
+    stage: int = 0
+    task: int = 0
+    has_company: bool = False  # its process holds the envs of other tasks too
+
+    def variant(self, stage: int, task: int) -> "EnvSetup":
+        """For the env of one task in one stage."""
+        config = self.config.variant(stage, task)
+        return dataclasses.replace(
+            self,
+            config=config,
+            pickled_factory=self.pickled_factory if config.env == self.config.env else None,
+            stage=stage,
+            task=task,
+            has_company=len(self.config.tasks) > 1,
+        )

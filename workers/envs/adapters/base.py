@@ -2,6 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ class EnvAdapter(ABC):
         self.scores = EpisodeScores(self.count, pool.vitals)
         self.is_spent = False  # the envs are to be rebuilt, and take no more steps
         self._has_warned_of_mask = False
+        self.on_info: Callable[[dict[str, Any]], None] | None = None  # gets the first env's, in each step
         self._counts_lives = pool.setup.config.life_loss and pool.setup.role == "training"
         # Only a reset shows whether the env gives masks, so the spaces are known only after the first.
         observation, info = pool.instances[0].reset(pool.draw_seed())

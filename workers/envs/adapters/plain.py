@@ -56,6 +56,8 @@ class PlainAdapter(EnvAdapter):
                 rewards[i] = reward
                 if info:
                     self._warn_of_late_mask(info)
+                    if self.on_info and not i:
+                        self.on_info(info)
                 if terminated or truncated:
                     record.end(i, End.TERMINATED if terminated else End.TRUNCATED)
                     finished[i] = info

@@ -44,6 +44,8 @@ class VectorAdapter(EnvAdapter):
             for i in ended:
                 if not terminated[i]:
                     self.buffer.write(i, info["final_obs"][i], {})
+        if self.on_info:
+            self.on_info(_info_of(last_info if 0 in ended else info, 0))
         for i in ended:
             record.end(i, End.TERMINATED if terminated[i] else End.TRUNCATED)
         failed = self.pool.find_unusable(self.buffer.unusable(), record)

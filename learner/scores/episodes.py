@@ -18,14 +18,21 @@ class RecentEpisodes:
     """Returns and lengths are those of finished episodes. One that failed counts only in `failed_share`."""
 
     def __init__(self, counters: Counters) -> None:
+        self._go_on_from(counters)
+        self.is_closed = False  # once set, episodes are counted, but change no mean
+
+    def clear(self) -> None:
+        """For a new stage. Only the count goes on."""
+        self._go_on_from(Counters(episodes=self._count))
+
+    def _go_on_from(self, counters: Counters) -> None:
         self._count, self._first_return = counters.episodes, counters.first_return
         self._returns = deque(counters.recent_returns, WINDOW)
         self._lengths = deque(counters.recent_lengths, WINDOW)
         self._failures = deque(counters.recent_failures, WINDOW)
         self._info: dict[str, deque[float]] = {}
-        self.is_closed = False  # once set, episodes are counted, but change no mean
 
-    def add(self, episodes: Iterable[Episode], finished: int) -> None:
+    def add(self, episodes: Collection[Episode], finished: int) -> None:
         self._count = min(self._count + finished, 2**62)
         if self.is_closed:
             return

@@ -1,9 +1,9 @@
-"""Decides when a run has reached `--target-return`."""
+"""Decides when a run has reached `--target-return`, or a stage its `until-return`."""
 
 import logging
 
-from a3c.learner.episodes import RecentEpisodes, hosts_agree
 from a3c.learner.intake.hosts import HostRegistry
+from a3c.learner.scores.episodes import RecentEpisodes, hosts_agree
 
 log = logging.getLogger(__name__)
 
@@ -11,7 +11,10 @@ log = logging.getLogger(__name__)
 class Target:
     """The mean return alone may flatter a policy. Where it does, the run goes on, and says why once."""
 
-    def __init__(self, value: float | None, episodes: RecentEpisodes, registry: HostRegistry) -> None:
+    def __init__(
+        self, value: float | None, episodes: RecentEpisodes, registry: HostRegistry, name: str
+    ) -> None:
+        self._name = name
         self._value, self._episodes, self._registry = value, episodes, registry
         self._reasons_given: set[str] = set()
 
@@ -31,4 +34,4 @@ class Target:
     def _explain(self, reason: str) -> None:
         if reason not in self._reasons_given:
             self._reasons_given.add(reason)
-            log.warning("the mean return meets --target-return, but %s, so the run goes on", reason)
+            log.warning("the mean return meets %s, but %s, so the run goes on", self._name, reason)

@@ -1,0 +1,1 @@
+"""Many runs at once: `a3c sweep` makes them, and `a3c compare` weighs them against each other."""

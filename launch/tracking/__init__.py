@@ -1,0 +1,1 @@
+"""`--track`: sends a run's metrics to Weights & Biases or MLflow."""
