@@ -43,11 +43,14 @@ def read_trace(path: Path, spaces: Spaces) -> list[RecordedEpisode]:
 
 def _check_columns(table: TraceTable, expected: list[str]) -> None:
     required = ["episode", "step", *expected, "reward", "terminated"]
-    table.ignore_case_of([*required, "env", "task"])
+    table.respell_as([*required, "env", "task"])
     for name in table.names:
         is_signal = name.partition("[")[0].partition(".")[0] in ("observation", "action", MASK)
         if is_signal and name not in expected:
-            raise UsageError(f"it has the column {name!r}, which this env lacks; is it of another env?")
+            raise UsageError(
+                f"it has the column {name!r}, which this env lacks; is it of another env? "
+                f"This one has {', '.join(expected):.300}"
+            )
     table.require(required)
 
 

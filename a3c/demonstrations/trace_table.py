@@ -59,14 +59,14 @@ class TraceTable:
                 table[row, column] = blank if is_blank else self._number(text, name, self.lines[row])
         return table
 
-    def ignore_case_of(self, expected: Sequence[str]) -> None:
-        """Gives these names to the columns that differ from them only in case."""
-        missing = {name.casefold(): name for name in expected if name not in self.names}
-        self.names = [name if name in expected else missing.pop(name.casefold(), name) for name in self.names]
+    def respell_as(self, expected: Sequence[str]) -> None:
+        """Gives these names to the columns that differ from them only in case, or by a last `[0]`."""
+        missing = {_plain(name): name for name in expected if name not in self.names}
+        self.names = [name if name in expected else missing.pop(_plain(name), name) for name in self.names]
 
     def require(self, names: Sequence[str]) -> None:
         if missing := [name for name in names if name not in self.names]:
-            others = f", and {len(missing) - 1} more" if len(missing) > 1 else ""
+            others = f", and so is {', '.join(missing[1:]):.200}" if len(missing) > 1 else ""
             raise UsageError(f"the column {missing[0]!r} is missing from its first line{others}")
 
     def _check_shape(self) -> None:
@@ -111,3 +111,7 @@ def as_cell(text: str) -> str:
 
 def from_cell(cell: str) -> str:
     return cell[1:] if cell == as_cell(cell[1:]) and cell.startswith("'") else cell
+
+
+def _plain(name: str) -> str:
+    return name.casefold().removesuffix("[0]")

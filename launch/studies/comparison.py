@@ -15,6 +15,7 @@ from a3c.launch.studies.estimates import interquartile_mean, interval, resampled
 from a3c.launch.studies.groups import Group
 from a3c.launch.tools.curves import Band, on_one_axis
 
+MAX_NOTES_IN_AN_ERROR = 3
 LEAST_SEEDS = 5  # with fewer, a bootstrap interval is far too narrow
 CURVE_POINTS, CURVE_RESAMPLES = 200, 1000
 
@@ -102,7 +103,7 @@ def score(groups: Sequence[Group], metric: str, target: float | None) -> tuple[l
     if names and metric not in names:
         raise unknown("metric", metric, names)
     if not scores:
-        raise UsageError(f"no run has a value of {metric} yet")
+        raise UsageError("\n".join([f"no run has a value of {metric} yet", *notes[:MAX_NOTES_IN_AN_ERROR]]))
     return sorted(scores, key=lambda group: -group.iqm), notes
 
 

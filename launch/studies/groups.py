@@ -25,6 +25,8 @@ BOOKKEEPING = (
 )
 ARGUMENT_PREFIXES = {"env_args": "env", "eval_env_args": "eval_env"}
 MAX_SETTINGS_IN_A_LABEL = 4
+# No algorithm's defaults explain a difference in these, so a label always has them.
+ALWAYS_NAMED = ("env", "algo", "program", "teacher", "demos", "init_from", "stages", "tasks", "steps")
 MAX_DEPTH = 3  # of the folders that are searched: one above a sweep's reaches its runs
 
 
@@ -78,12 +80,22 @@ def _labels(groups: list[dict[str, Any]]) -> list[str]:
         differing = ["env", "algo"]
     if len(differing) > MAX_SETTINGS_IN_A_LABEL or "algo" in differing:
         # An algorithm brings its own defaults, so name only as many settings as tell the groups apart.
-        needed: list[str] = []
+        needed = [name for name in differing if name in ALWAYS_NAMED or name.startswith("env.")]
         for name in differing:
             if _distinct(groups, [*needed, name]) > _distinct(groups, needed):
                 needed.append(name)
         differing = needed or differing
-    return [printable(", ".join(f"{name}={group.get(name)}" for name in differing)) for group in groups]
+    return [
+        printable(", ".join(f"{name}={_shown(group, name, groups)}" for name in differing))
+        for group in groups
+    ]
+
+
+def _shown(group: dict[str, Any], name: str, groups: list[dict[str, Any]]) -> object:
+    """Tables are long, so they go by their number where that tells the groups apart as well."""
+    if name in ("stages", "tasks") and len({len(each[name]) for each in groups}) == _distinct(groups, [name]):
+        return len(group[name])
+    return group.get(name)
 
 
 def _distinct(groups: list[dict[str, Any]], names: list[str]) -> int:

@@ -45,6 +45,8 @@ def evaluate_saved(
     for flag, path in (("--trace", request.trace), ("--teacher-trace", request.teacher_trace)):
         if path and (path.is_dir() or not path.parent.is_dir()):
             raise UsageError(f"{flag} {path}: give a file's name, in a folder that exists")
+    if request.trace and request.teacher_trace and request.trace.resolve() == request.teacher_trace.resolve():
+        raise UsageError("--trace and --teacher-trace name the same file; give each its own")
     with (
         RunLog(quiet=True),
         Interrupts() as interrupts,
@@ -65,8 +67,12 @@ def evaluate_saved(
                 checkpoint, setup, dataclasses.replace(spec, traced=bool(trace)), request.workers
             )
             results = evaluation.wait(interrupts.check)
+            named = config
+            if _replaces_tasks(request, config):  # the env that was played is none of them
+                named = dataclasses.replace(config, tasks=())
+                del results["tasks"]
             if trace:
-                write_trace(trace, evaluation.played, config, checkpoint.spaces, spec.stage or 0)
+                write_trace(trace, evaluation.played, named, checkpoint.spaces, spec.stage or 0)
             return results
 
         others = {}
@@ -89,14 +95,17 @@ def _with_variant(spec: EvaluationSpec, request: Request, checkpoint: Checkpoint
         stage = index_of(request.stage, config.stages, "stage")
     if request.task:
         task = index_of(request.task, config.tasks, "task")
-    elif config.tasks and request.own.keys() & {"env", "program"} and _are_alike(config):
-        task = 0  # another env has taken the place of all of them
+    elif _replaces_tasks(request, config):
+        task = 0
     elif spec.video and len(config.tasks) > 1:
         raise UsageError("--video records one task; name it with --task")
     return dataclasses.replace(spec, stage=stage, task=task)
 
 
-def _are_alike(config: Config) -> bool:
+def _replaces_tasks(request: Request, config: Config) -> bool:
+    """Whether another env has taken the place of all of them."""
+    if request.task or not (config.tasks and request.own.keys() & {"env", "program"}):
+        return False
     return not any(task.simulator or task.env_args for task in config.tasks)
 
 

@@ -99,11 +99,24 @@ def _plan(config: Config, run_dir: Path | None, sources: list[Mapping[str, Any]]
     warnings = [f"{what} does not use {flag_of(name)}" for name, what in unused.items() if name in chosen]
     if chosen.keys() & {"env_args", "eval_env_args"}:
         warnings += broken_brackets(config)
+        warnings += _overridden_arguments(config)
     for stage in config.stages[:-1]:
         if stage.until_return is None and config.steps and (stage.until_steps or 0) >= config.steps:
             warnings.append(f"the run's {config.steps:,} --steps end before stage {stage.name!r} does")
             break
+    if config.teacher and config.steps and (config.teacher_steps or 0) >= config.steps:
+        warnings.append("--teacher-steps leaves none of the run's --steps for learning")
     return Plan(config, run_dir, resumes, [name for name in named if name not in unused], warnings)
+
+
+def _overridden_arguments(config: Config) -> list[str]:
+    tables = {"stage": config.stages, "task": config.tasks}
+    return [
+        f"the run's env argument {name} has no effect, since every {kind} sets its own"
+        for name in config.env_args
+        for kind, own in tables.items()
+        if own and all(name in table.env_args for table in own)
+    ]
 
 
 def broken_brackets(config: Config) -> list[str]:

@@ -1,5 +1,6 @@
 """The steps that a run imitates."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from a3c.journal.running_returns import RewardHistory, without_outliers
 from a3c.learner.replay.file import ReplayFile, capacity_of
 from a3c.learner.replay.store import ReplayStore
 
+log = logging.getLogger(__name__)
 MAX_BYTES = 4 * 10**9
 LIKELY_REMOTE_WORKERS = 256
 MAX_MEASURED_STEPS, MAX_MEASURED_BYTES = 20_000, 2**27
@@ -81,6 +83,9 @@ def open_demonstrations(path: Path, config: Config, spaces: Spaces, teacher_step
         rows += 2 * (teacher_steps + under_way)
     partial = path.with_suffix(".partial")  # or a kill could leave a part of them, to be taken for all
     partial.unlink(missing_ok=True)
+    if episodes:
+        mean = sum(float(episode.rewards.sum()) for episode in episodes) / len(episodes)
+        log.info("The %s demonstrated episodes have a mean return of %.4g", f"{len(episodes):,}", mean)
     demonstrations = Demonstrations(partial, config, spaces, min(rows, limit))
     for episode in episodes:
         demonstrations.add(episode)

@@ -14,6 +14,7 @@ from a3c.learner.interface import OF_THIS_RUN, Job, Learner, LearnerState, Updat
 from a3c.learner.teaching.demonstrations import open_demonstrations
 from a3c.learner.teaching.imitation import Imitation
 from a3c.learner.teaching.teachers_turn import TeachersTurn
+from a3c.learner.teaching.units import warn_if_far_apart
 from a3c.learning.losses import Stats
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.policies.normalize import merge
@@ -35,6 +36,7 @@ class TaughtLearner(Learner):
         self._turn = TeachersTurn(config, self.usual_teacher_steps)
         self._saved: Arrays = {}  # what checkpoints keep of this class, and of a subclass
         self._is_imitating = self._has_new_steps = False
+        self._to_compare: Rollout | None = None  # steps of --demos, until the policy has played some
 
     @abstractmethod
     def guided(self, gradient: Array, lr: float) -> tuple[Array, float]:
@@ -77,8 +79,11 @@ class TaughtLearner(Learner):
             batch = _only(batch, ~batch.by_teacher)
         if self.awaits_imitation():
             self._has_new_steps = True
-        else:
-            self._observe_own(batch)
+            return
+        if self._to_compare and batch.steps:
+            warn_if_far_apart(self._to_compare, batch, self._policy.spaces)
+            self._to_compare = None
+        self._observe_own(batch)
 
     def ready(self) -> bool:
         if self.awaits_imitation():
@@ -94,6 +99,7 @@ class TaughtLearner(Learner):
         self._is_imitating = True
         typical = self._demonstrations.typical(self._rng)
         self._before_imitation(typical)
+        self._to_compare = typical if self._config.demos else None
         return lambda: self._imitate(typical, steps)
 
     def state(self) -> LearnerState:

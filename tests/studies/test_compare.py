@@ -11,6 +11,7 @@ import pytest
 from a3c.config import layers
 from a3c.launch.cli import main
 from a3c.launch.runs.run_directory import RunDirectory
+from a3c.launch.studies.groups import find_groups
 
 
 def store(group, finals, **settings):
@@ -90,3 +91,13 @@ def test_a_run_that_never_came_to_its_last_stage_has_reached_no_target(capsys):
         Path(f"runs/a/seed-{seed}/metrics.jsonl").write_text(json.dumps(line) + "\n")
     [row], text = compared(capsys, "--target", "1")
     assert (row["runs"], row["left_out"], row["steps_to_target"]) == ("1", "2", "") and "1 of 3" in text
+
+
+def test_a_label_names_a_teacher_and_stages_whatever_else_differs(capsys):
+    store("plain", [1], eval_episodes=3)
+    store("taught", [2], algo="sac", teacher="a:b", stages=[{"until-steps": 5}, {}])
+    assert [group.label for group in find_groups([Path("runs")])] == [
+        "algo=ppo, stages=0, teacher=None",
+        "algo=sac, stages=2, teacher=a:b",
+    ]
+    assert main(["compare", "runs/taught"]) == 2 and "in its last stage" in capsys.readouterr().err

@@ -80,3 +80,9 @@ def test_values_stay_text_and_never_lead_out_of_the_folder(capsys):
     _, *commands = capsys.readouterr().out.splitlines()
     assert len(commands) == 4 and not any("runs/.." in line for line in commands)
     assert grid.read_axis(" Env.Mark = a, (1,2) ").values == ["a", "(1,2)"]
+
+
+def test_a_grid_over_an_argument_that_every_stage_sets_is_warned_of(capsys):
+    stages = ["--stage", "{'until-steps': 5, 'env-args': {'pay': 1}}", "--stage", "{'env-args': {'pay': 2}}"]
+    assert main([*SWEEP, *stages, "--grid", "env.pay=3,4", "--dry-run"]) == 0
+    assert "env argument pay has no effect, since every stage sets its own" in capsys.readouterr().err

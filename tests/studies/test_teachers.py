@@ -67,6 +67,7 @@ def test_it_goes_on_to_beat_a_poor_teacher(algo, budget):
         ("MaskedPair", "ruled_out", "the env's action mask rules it out"),
         ("Task", "fraction", "illegal action 0.5"),
         ("Task", "raising", "raised IndexError"),
+        ("Task", "raising", "support/studies.py"),
         ("Task", "missing", "missing"),
     ],
 )

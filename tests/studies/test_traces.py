@@ -191,3 +191,26 @@ def test_a_plot_has_a_panel_for_each_signal(capsys):
     assert panels() == 6 and panels("--episode", "2", "--metric", "observation.wind") == 2
     assert main(["plot", str(STORED), "-o", "episode.svg", "--episode", "99"]) == 2
     assert "no episode 99; they run from 0 to 7" in capsys.readouterr().err
+
+
+def test_one_number_may_have_an_index():
+    rows = [
+        {"action[0]" if name == "action" else name: x for name, x in row.items()} for row in rows_of(STORED)
+    ]
+    assert_equal(demonstrations(save(rows)), demonstrations(STORED))
+
+
+@pytest.mark.parametrize("offset", [0, 273])
+def test_demonstrations_in_other_units_are_warned_of(offset, capsys):
+    rows = [
+        row | {"observation.wind[1]": float(row["observation.wind[1]"]) + offset} for row in rows_of(STORED)
+    ]
+    a3c.train(WALK, demos=save(rows), steps=300, serial=True, seed=0)
+    said = capsys.readouterr()
+    assert "demonstrated episodes have a mean return of" in said.out
+    assert ("wind[1] is near 27" in said.err) if offset else not said.err
+
+
+def test_two_traces_cannot_share_a_file(trained, capsys):
+    assert main(["eval", trained, "--trace", "a.csv", "--teacher-trace", "./a.csv"]) == 2
+    assert "the same file" in capsys.readouterr().err

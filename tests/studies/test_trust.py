@@ -63,7 +63,9 @@ def test_naming_a_bare_checkpoints_own_env_keeps_its_tasks_and_another_env_repla
             "1",
             "--json",
         ]
-        assert main(words) == 0 and json.loads(capsys.readouterr().out)["lengths"] == lengths
+        assert main(words) == 0
+        results = json.loads(capsys.readouterr().out)
+        assert results["lengths"] == lengths and ("tasks" in results) == (env == "Paid")
 
 
 def test_a_tasks_program_needs_trust_even_if_the_runs_env_has_the_same_text():

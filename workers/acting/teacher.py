@@ -1,6 +1,7 @@
 """The user's controller as a policy."""
 
 import inspect
+import traceback
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -48,7 +49,9 @@ class Teacher(ActingPolicy):
                 self._controllers[env] = self._source() if self._is_class else self._source
             own = self._controllers[env](self._as_the_env_gave_it(row))
         except Exception as error:
-            raise UsageError(f"the teacher {self._reference} raised {error!r}") from error
+            last = traceback.extract_tb(error.__traceback__)[-1]
+            where = f"in line {last.lineno} of {last.filename}"
+            raise UsageError(f"the teacher {self._reference} raised {error!r}, {where}") from error
         action = self._encoded(own)
         if MASK in row and is_masked_out(self._spaces, action[None], row[MASK]).any():
             raise self._illegal(own, "the env's action mask rules it out")
