@@ -28,6 +28,7 @@ assert a3c.resume("run", env=lambda: Mine(), steps=900).metrics["steps"] >= 900
 """
 
 
+@pytest.mark.long
 def test_an_env_from_a_script_without_a_main_guard_works_and_is_asked_for_later():
     Path("script.py").write_text(SCRIPT)
     assert run("script.py", program=[sys.executable]).stdout.count("the script runs") == 1

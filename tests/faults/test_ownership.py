@@ -86,6 +86,7 @@ def test_a_stored_sign_of_life_counts_until_it_is_old(monkeypatch):
 
 
 @pytest.mark.parametrize("flags", [(), ("--serial",)])
+@pytest.mark.long
 def test_stop_returns_after_the_save_and_does_not_stop_the_resume(start, flags):
     first = start("train", *TRAIN, "--checkpoint-every", "1h", *flags)
     goes_on()

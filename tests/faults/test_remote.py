@@ -137,6 +137,7 @@ def test_only_the_runs_own_token_gets_in(start):
     start(*connect, "--token-file", "saved on windows").says("Joined")
 
 
+@pytest.mark.long
 def test_a_mismatch_is_refused_and_both_sides_say_why(start):
     learner = start(*LEARNER, *GENTLE, "--workers", 1)
     for own, reason in (
@@ -205,6 +206,7 @@ def test_a_host_that_weights_do_not_reach_is_named_and_rejoins(start):
         worker.says("Joined", times=2)
 
 
+@pytest.mark.long
 def test_workers_rejoin_a_resumed_learner_with_their_simulators_still_up(start):
     learner = start(*LEARNER, *GENTLE)
     where, token = address(), Path("run/token").read_text()

@@ -115,6 +115,7 @@ def test_lock_free_updates_go_on_through_50_kills(start):
 
 
 @pytest.mark.parametrize(("count", "envs", "portable"), [(2, 1, ""), (1, 2, ""), (2, 1, "1"), (1, 2, "1")])
+@pytest.mark.long
 def test_a_licence_for_two_simulators_is_enough_through_every_restart(
     start, monkeypatch, count, envs, portable
 ):

@@ -81,6 +81,7 @@ def test_a_steps_cost_has_its_share_of_resets_and_of_a_vector_call(steps, resets
     assert report.facts().step_seconds == seconds
 
 
+@pytest.mark.long
 def test_the_choice_is_said_stored_and_kept_by_a_resume():
     words = ("train", "--env", REACH, "--algo", "auto", "--run-dir", "run", "--resume")
     assert "Chose --algo sac" in run(*words, "--steps", 300).stdout

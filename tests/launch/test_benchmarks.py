@@ -37,6 +37,7 @@ def test_the_suite_refuses_mistakes_before_it_installs_anything(words, cause):
     assert cause in benchmark("suite.py", *words, expect=2).stderr
 
 
+@pytest.mark.long
 def test_the_suite_scores_a_run_once_and_sums_up():
     words = ("pendulum", "--seeds", 1, 1, "--flags=--steps 100", "--variant", "rewards")
     first, again = (benchmark("defaults.py", *words, "--results", "results") for _ in range(2))

@@ -192,6 +192,7 @@ def test_onnxruntime_and_load_choose_the_same_actions(task, settings):
     ("ignored", "cause"),
     [("dynamic_shapes", "fixed the batch of observation at 2"), ("opset_version", "opset")],
 )
+@pytest.mark.long
 def test_an_export_that_is_not_what_was_asked_for_is_not_written(ignored, cause, monkeypatch, capsys):
     a3c.train("CartPole-v1", steps=100, run_dir="run", serial=True)
     export = torch.onnx.export
