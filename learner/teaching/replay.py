@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +18,19 @@ from a3c.policies.network_policy import NetworkPolicy
 
 WARM_UP_UPDATES = RAMP_UPDATES = 1000
 LEAST_SHARE, LARGEST_SHARE = 0.05, 0.5  # of a minibatch that is drawn from the demonstrations
-FIRST_RADIUS, DOUBLING_STEPS = 0.15, 2000  # the radius is in half-widths of the action range
+FIRST_RADIUS = 0.15  # in half-widths of the action range
 DOUBLINGS = 8  # after these, the policy is free
-LONG_WINDOW = 8
+
+
+class Caution(NamedTuple):
+    """How slowly the policy is let go."""
+
+    doubling_steps: int  # of the radius
+    window: int  # the rewards in a target
+
+
+# Where a mistake can end the episode, the critics must hear of it early, and before the policy has gone far.
+CAREFUL, BOLD = Caution(2000, 8), Caution(1000, 3)
 
 
 class TaughtReplay(TaughtLearner, Guide):
@@ -55,7 +66,7 @@ class TaughtReplay(TaughtLearner, Guide):
         """While the policy changes slowly, old steps are much like its own, so a long window does no harm."""
         if self._inner.settings.hindsight or self._is_free:
             return usual
-        return max(usual, LONG_WINDOW)
+        return max(usual, self._caution.window)
 
     def draw(self, own: ReplayStore, count: int, draw: Draw) -> Transitions:
         drawn, shown = draw(own, count), self._demonstrations
@@ -73,12 +84,16 @@ class TaughtReplay(TaughtLearner, Guide):
         return np.asarray(gradient - np.float32(strength) * (actions - cloned))
 
     @property
+    def _caution(self) -> Caution:
+        return CAREFUL if self._inner.has_terminated else BOLD
+
+    @property
     def _is_free(self) -> bool:
-        return self._steps_since_imitation() >= DOUBLINGS * DOUBLING_STEPS
+        return self._steps_since_imitation() >= DOUBLINGS * self._caution.doubling_steps
 
     @property
     def _growth(self) -> float:
-        return float(2 ** (self._steps_since_imitation() / DOUBLING_STEPS))
+        return float(2 ** (self._steps_since_imitation() / self._caution.doubling_steps))
 
     @functools.cached_property
     def _clone(self) -> NetworkPolicy:
