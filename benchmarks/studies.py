@@ -42,9 +42,10 @@ class Lesson:
     steps: dict[str, int]
 
 
-LANDER = Lesson("LunarLanderContinuous-v3", "study_envs:lander", 200, {"ppo": 500_000, "sac": 30_000})
+LANDER = Lesson("LunarLanderContinuous-v3", "study_envs:lander", 200, {"ppo": 1_000_000, "sac": 30_000})
 CRANE = Lesson("crane:Crane", "crane:controller", 80, {"ppo": 300_000, "sac": 20_000})
-DISTANCES, STAGED_STEPS = (0.7, 1.5, 3, 6, 10), 300_000
+STAGES = ((3, 2.5), (5, 2.5), (10, 2.5), (10, 1.5), (10, 1), (10, 0.5))  # the crane's distance and tolerance
+STAGED_STEPS = 200_000
 PAYS, WAITS, STEPS_PER_TASK = (1000, 1, 30), (0.0002, 0.002, 0.0006), 200_000
 
 
@@ -112,10 +113,10 @@ def teaching(lesson: Lesson) -> Entrants:
     return {", ".join(way): functools.partial(learn, lesson, *way) for way in ways}
 
 
-def park(distances: tuple[float, ...], seed: int) -> Result:
+def park(sizes: tuple[tuple[float, float], ...], seed: int) -> Result:
     """One of its two workers is remote. The run is killed as a stage in the middle begins, or half way."""
-    stages = [{"env-args": {"distance": metres}, "until-return": 0.7} for metres in distances[:-1]]
-    stages.append({"env-args": {"distance": distances[-1]}})
+    *early, last = ({"env-args": {"distance": far, "tolerance": near}} for far, near in sizes)
+    stages = [*(stage | {"until-return": 0.7} for stage in early), last]
     flags = f"--env crane:Crane --env-arg sparse=True --steps {STAGED_STEPS} --workers 1 --listen 127.0.0.1:0"
     flags += f" --preset none --seed {seed} --run-dir run --checkpoint-every 1 --report-every 0.1"
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, SEARCHED))}
@@ -140,14 +141,14 @@ def park(distances: tuple[float, ...], seed: int) -> Result:
 
 def is_in_the_middle(status: Path) -> bool:
     metrics = json.loads(status.read_text())["metrics"] if status.exists() else {}
-    is_far = metrics.get("stage", 0) > len(DISTANCES) // 2 or metrics.get("steps", 0) > STAGED_STEPS // 2
+    is_far = metrics.get("stage", 0) > len(STAGES) // 2 or metrics.get("steps", 0) > STAGED_STEPS // 2
     return is_far and metrics["workers"] == 2
 
 
 def staging() -> Entrants:
     return {
-        "directly": functools.partial(park, DISTANCES[-1:]),
-        "by stages": functools.partial(park, DISTANCES),
+        "directly": functools.partial(park, STAGES[-1:]),
+        "by stages": functools.partial(park, STAGES),
     }
 
 

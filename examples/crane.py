@@ -9,7 +9,6 @@ import numpy as np
 
 GRAVITY, SECONDS_PER_STEP, EPISODE_STEPS, MAX_ACCELERATION = 9.81, 0.1, 150, 2.0
 SIGNALS = ("position", "speed", "angle", "swing")
-PARKED = 0.5  # the error under which the load counts as delivered
 Observation = dict[str, np.ndarray]
 
 
@@ -24,6 +23,7 @@ class Crane(gym.Env[Observation, np.ndarray]):
     distance: float = 10.0  # it starts between half as far and this far away, in metres
     rope: float = 2.0
     sparse: bool = False
+    tolerance: float = 0.5  # the error under which the load counts as parked
 
     observation_space = gym.spaces.Dict({name: gym.spaces.Box(-np.inf, np.inf, (2,)) for name in SIGNALS})
     action_space = gym.spaces.Box(-MAX_ACCELERATION, MAX_ACCELERATION, (2,))
@@ -45,7 +45,7 @@ class Crane(gym.Env[Observation, np.ndarray]):
         self.steps += 1
         sway = self.rope * math.hypot(*self.angle, *self.swing * math.sqrt(self.rope / GRAVITY))
         error = math.hypot(*self.position, *self.speed / 2, 2 * sway)
-        is_parked = error < PARKED
+        is_parked = error < self.tolerance
         reward = float(is_parked) if self.sparse else math.exp(-error)
         info = {"sway": sway, "state": "parked" if is_parked else "moving"}
         return self._observation(), reward, self.sparse and is_parked, self.steps >= EPISODE_STEPS, info
