@@ -65,14 +65,17 @@ def test_its_export_acts_as_it_did(recorded):
 
 
 def test_its_config_starts_a_new_run_without_warnings(recorded, capsys):
-    assert main(["train", "--config", "run/config.toml", "--steps", "1", "--serial", "--run-dir", "new"]) == 0
+    steps = "1100" if settings().get("stages") else "1"  # fewer would rightly be warned of
+    assert (
+        main(["train", "--config", "run/config.toml", "--steps", steps, "--serial", "--run-dir", "new"]) == 0
+    )
     assert capsys.readouterr().err == ""
     kept = {name: value for name, value in settings().items() if name not in ("steps", "serial")}
     assert kept.items() <= tomllib.loads(Path("new/config.toml").read_text()).items()
 
 
 def test_it_resumes_whole_with_its_settings_and_its_score(recorded):
-    [path], last, began_with = checkpoints(), metrics()[-1], settings()
+    path, last, began_with = checkpoints()[-1], metrics()[-1], settings()
     tensors = safetensors.numpy.load_file(path)
     a3c.resume("run")  # it has no steps left, so it saves exactly what it loaded
     assert_equal(safetensors.numpy.load_file(path), tensors)
