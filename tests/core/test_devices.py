@@ -43,6 +43,7 @@ def test_a_users_lstm_goes_into_training_mode_without_its_dropout():
     assert module.body.lstm.training and torch.equal(module(inputs)[0], before)
 
 
+@pytest.mark.long
 def test_without_a_gpu_cuda_is_refused_and_auto_records_the_cpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     words = (

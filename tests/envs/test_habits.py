@@ -233,6 +233,7 @@ def test_an_env_can_end_a_child_that_it_forked():
     assert Path("ended").read_text() == "-15\n" and said == ""
 
 
+@pytest.mark.long
 def test_what_an_env_prints_goes_to_a_capped_log_and_a_full_pipe_stops_nothing():
     words = [A3C, "train", "--env", f"{ENVS}:Chatty", "--workers", "2", "--steps", "6k", "--run-dir", "run"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:

@@ -59,6 +59,7 @@ def test_an_example_program_reaches_the_score_of_its_python_twin(build, monkeypa
         ("exit", 'exited with status 1 before it wrote "a3c result" in answer to "step"'),
     ],
 )
+@pytest.mark.long
 def test_check_and_train_name_a_mistake_alike(mistake, said, capsys):
     for words in (["check"], ["train", "--workers", "1"]):
         assert main([*words, "--program", command(mistake)]) in (1, 2)

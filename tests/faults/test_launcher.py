@@ -70,6 +70,7 @@ def test_a_second_ctrl_c_does_not_wait(start):
     command.leaves_nothing()
 
 
+@pytest.mark.long
 def test_nothing_survives_a_killed_launcher_and_a_copy_of_its_directory_resumes(start):
     command = start(*FRAGILE, "--algo", "a3c", "--env-arg", "child=true", "--checkpoint-every", 0.2)
     wait_until(checkpoints)

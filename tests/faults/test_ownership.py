@@ -35,6 +35,7 @@ def node(name, locks):
 
 
 @pytest.mark.parametrize("locks", ["local", "absent"])
+@pytest.mark.long
 def test_a_live_run_on_another_node_counts_as_live(start, locks):
     first = start("train", *TRAIN, program=node("node1", locks))
     goes_on()

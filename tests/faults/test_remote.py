@@ -298,6 +298,7 @@ def test_one_run_reaches_its_target_through_every_fault(start):
         command.leaves_nothing()
 
 
+@pytest.mark.long
 def test_a_host_follows_env_settings_that_a_resume_changed(start):
     learner = start(*LEARNER, "--env", "CartPole-v1", "--preset", "none")
     worker = start("worker", "--connect", "./run", "--workers", 1)
@@ -323,6 +324,7 @@ def test_a_host_takes_new_timeouts_with_its_simulators_still_up(start):
     worker.says("hung for 3 s")
 
 
+@pytest.mark.long
 def test_a_host_follows_a_new_run_with_other_rollouts(start):
     learner = start(*LEARNER, *GENTLE)
     worker = start("worker", "--connect", "./run", *FRAGILE, "--workers", 1)
