@@ -1,5 +1,6 @@
 """The `a3c` command."""
 
+import contextlib
 import os
 import select
 import signal
@@ -11,7 +12,7 @@ from a3c.errors import RunFailed, UsageError, escape_control_codes, unknown
 from a3c.launch.cli import study_commands, tool_commands, training_commands
 from a3c.launch.cli.flags import Parser
 from a3c.launch.processes.arguments import flags_hidden
-from a3c.launch.processes.interrupts import Interrupted
+from a3c.launch.processes.interrupts import Interrupted, quiet_exit
 
 STDOUT = 1
 COMMANDS: dict[str, Callable[[Parser, Sequence[str]], None]] = {
@@ -40,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         elif name in ("-h", "--help"):
             print(_overview())
         elif name in COMMANDS:
-            with flags_hidden():
+            with quiet_exit() if argv is None else contextlib.nullcontext(), flags_hidden():
                 COMMANDS[name](Parser(name, COMMANDS[name].__doc__ or ""), words)
         else:
             raise unknown("command", name, COMMANDS)

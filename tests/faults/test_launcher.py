@@ -58,14 +58,14 @@ def test_a_signal_saves_once_and_lets_every_env_close(start, number, everyone, e
     command.leaves_nothing()
 
 
-def test_a_second_ctrl_c_does_not_wait(start):
+def test_a_second_ctrl_c_does_not_wait_and_more_of_them_print_no_traceback(start):
     command = start(*FRAGILE, "--close-timeout", 3600)
     goes_on()
     Path("hang").touch()
     wait_until(lambda: count("hanging"))
     os.killpg(command.pid, signal.SIGINT)
     wait_until(checkpoints)
-    wait_until(lambda: os.kill(command.pid, signal.SIGINT) or command.process.poll())
+    wait_until(lambda: os.kill(command.pid, signal.SIGINT) or command.process.poll(), every=0.001)
     assert command.wait() in (130, -signal.SIGINT) and "Traceback" not in command.output
     command.leaves_nothing()
 

@@ -16,11 +16,11 @@ A3C = str(Path(sys.executable).with_name("a3c"))
 PATIENCE = 180
 
 
-def wait_until(condition, seconds=PATIENCE):
+def wait_until(condition, seconds=PATIENCE, every=0.02):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting at line {condition.__code__.co_firstlineno}"
-        time.sleep(0.02)
+        time.sleep(every)
     return result
 
 
