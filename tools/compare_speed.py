@@ -6,6 +6,7 @@ turns while the other is suspended. Start-up is timed in alternated launches. Ru
 
 import argparse
 import contextlib
+import signal
 import statistics
 import subprocess
 import sys
@@ -113,6 +114,7 @@ def summary(name: str, base: list[float], tree: list[float]) -> str:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its endless runs end with it
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("base", help="a commit")
     parser.add_argument("cases", nargs="*", help=f"all by default, or some of {', '.join(CASES)}")
