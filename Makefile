@@ -67,11 +67,11 @@ bench: .venv/.bench
 	@touch $@
 
 .venv/.dev: .venv/.core
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,atari,box2d,plot,video,export,fmi]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,atari,box2d,plot,video,export,fmi,pettingzoo]'
 	@touch $@
 
 .venv/.bench: .venv/.core
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[atari,box2d,mujoco,plot]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[atari,box2d,mujoco,plot,pettingzoo]'
 	@touch $@
 
 .venv/.system: .venv/.dev

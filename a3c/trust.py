@@ -20,13 +20,16 @@ def unconfirmed_code(
         "model": [config.model] if config.model else [],
         "wrappers": list(config.wrappers),
     }
-    pairs = [(CODE_FLAGS[name], text) for name in among if name not in own for text in named[name]]
+    unasked = [name for name in among if name in named and name not in own]
+    pairs = [(CODE_FLAGS[name], text) for name in unasked for text in named[name]]
     if config.program and "env" in among and "program" not in own:
         pairs.insert(0, ("--program", config.program))
     if "env" in among:  # whoever builds the env also runs these
         if config.teacher and "teacher" not in own:
             pairs.append(("--teacher", config.teacher))
         pairs += [("--trust", text) for text in _code_of_variants(config) if text not in trusted]
+    if "opponent" in among and "opponent" not in own and ":" in (config.opponent or ""):
+        pairs.append(("--opponent", str(config.opponent)))
     return shlex.join(word for pair in pairs for word in pair)
 
 

@@ -39,14 +39,22 @@ class Run:
         return str(self.directory)
 
     def evaluate(
-        self, episodes: int = 10, *, greedy: bool = True, seed: int = 0, workers: int = 1
+        self,
+        episodes: int = 10,
+        *,
+        greedy: bool = True,
+        seed: int = 0,
+        workers: int = 1,
+        agent: str | None = None,
+        opponent: Code | None = None,
     ) -> dict[str, Any]:
         """What `a3c eval --json` prints."""
         if min(episodes, workers) < 1 or seed < 0:
             raise UsageError("episodes and workers must be at least 1, and seed at least 0")
-        spec = EvaluationSpec(episodes, seed, greedy)
-        with using(self._script_code):
-            return evaluate_saved(self.directory, spec, Request(workers=workers), self._pickled_factory)
+        spec = EvaluationSpec(episodes, seed, greedy, agent=agent)
+        own, code = as_settings({"opponent": opponent})
+        with using(self._script_code | code):
+            return evaluate_saved(self.directory, spec, Request(own, workers=workers), self._pickled_factory)
 
 
 def train(

@@ -21,13 +21,20 @@ from a3c.variants import Task
 
 
 def load(
-    path: str | PathLike[str], *, model: str | Callable[..., Any] | None = None, seed: int | None = None
+    path: str | PathLike[str],
+    *,
+    model: str | Callable[..., Any] | None = None,
+    seed: int | None = None,
+    agent: object = None,
 ) -> Agent:
-    """The policy of a run directory or a checkpoint file. A file with a custom model needs `model` named."""
+    """The policy of a run directory or a checkpoint file. A file with a custom model needs `model` named.
+
+    Of a run with several policies, `agent` is an id in `possible_agents`, or a policy's name.
+    """
     settings, code = as_settings({"model": model})
     with RunLog(quiet=True), using(script_code_of(path) | code):
         _, checkpoint = open_saved(Path(path), settings, needs=("model",))
-        return Agent(checkpoint.policy(), seed)
+        return Agent(checkpoint.policy(None if agent is None else str(agent)), seed)
 
 
 def open_saved(

@@ -19,13 +19,14 @@ ScriptCode = dict[str, bytes]
 def as_settings(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], ScriptCode]:
     """Also gives, pickled, what no other process could import. The env is pickled apart from this."""
     settings, code = {name: value for name, value in keywords.items() if value is not None}, ScriptCode()
-    if isinstance(env := settings.get("env"), gym.Env | gym.vector.VectorEnv):
+    env = settings.get("env")
+    if isinstance(env, gym.Env | gym.vector.VectorEnv) or (hasattr(env, "reset") and not callable(env)):
         raise UsageError(
             "env must be an id, a class or a factory, not an instance: each worker builds its own"
         )
     if callable(env):
         settings["env"] = _reference(env) or f"__main__:{getattr(env, '__name__', 'factory')}"
-    for name in {"algo", "model", "teacher"} & settings.keys():
+    for name in {"algo", "model", "teacher", "opponent"} & settings.keys():
         settings[name] = _named(name, settings[name], code)
     for name in {"wrapper", "wrappers"} & settings.keys():
         wrappers = settings[name] if isinstance(settings[name], list | tuple) else [settings[name]]

@@ -253,7 +253,7 @@ class LearnerLoop:
         return 0 if self._updater.busy else self._batcher.missing_steps()
 
     def _snapshot_if_due(self) -> None:
-        every = self._config.eval_every
+        every = self._config.steps_between_evaluations
         if every and self._live.steps.total // every > self._snapshot_steps // every:
             self._snapshot()
 
@@ -270,6 +270,6 @@ class LearnerLoop:
     def _snapshot(self) -> None:
         if self._learner.awaits_imitation():
             return
-        if self._config.eval_every and self._live.steps.total > self._snapshot_steps:
+        if self._config.steps_between_evaluations and self._live.steps.total > self._snapshot_steps:
             self._snapshot_steps = self._live.steps.total
             self._emit(events.Snapshot(self._checkpoint()))

@@ -9,11 +9,14 @@ import numpy as np
 from a3c.arrays import Array
 from a3c.config.lookup import find_algorithm
 from a3c.config.settings import Config
+from a3c.data.rollout import Rollout
 from a3c.data.spaces import Spaces
 from a3c.errors import NonFinite, UsageError
-from a3c.learner.interface import Job, LearnerState, Update
+from a3c.learner.interface import Job, Learner, LearnerState, Update
 from a3c.learner.rules.rule_learner import build_learner
+from a3c.learning.failures import FailedSteps
 from a3c.learning.popart import PopArtNormalizer, for_other_tasks
+from a3c.multiagent.choosing import run_policy
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.policies.normalize import merge, plausible
 from a3c.storage.checkpoint import Checkpoint, Counters
@@ -29,16 +32,40 @@ class Model:
         self.config, self.spaces = config, spaces
         # Where actors learn, the learner has too little to compute to be worth a GPU's memory.
         device = "cpu" if find_algorithm(config.algo).actors_learn else config.device
-        self.policy = NetworkPolicy(config, spaces, device)
+        self.policy = run_policy(config, spaces, device)
         self.live = shared or SharedModel(config, ModelSize.of(self.policy))
-        if config.is_taught:
-            from a3c.learner.teaching import build_taught  # it brings the replay, which few runs need
-
-            self.learner = build_taught(config, self.policy, self.live, ranks)
-        else:
-            self.learner = build_learner(config, self.policy, self.live.optimizer(), ranks)
+        self.learner = self._build_learner(ranks)
         self.statistics = self.policy.normalizer.statistics
         self.stage = 0
+        self._failed_steps = FailedSteps(config)
+
+    @property
+    def _lone_policy(self) -> NetworkPolicy:
+        assert isinstance(self.policy, NetworkPolicy), "for several agents, there is `JointModel`"
+        return self.policy
+
+    def _build_learner(self, ranks: int) -> Learner:
+        if self.config.is_taught:
+            from a3c.learner.teaching import build_taught  # it brings the replay, which few runs need
+
+            return build_taught(self.config, self._lone_policy, self.live, ranks)
+        return build_learner(self.config, self._lone_policy, self.live.optimizer(), ranks)
+
+    def check(self, rollout: Rollout) -> None:
+        """Raises `ProtocolError` unless it fits the run."""
+        config = self.config
+        rollout.check(self.spaces, config.rollout, self.policy.network.state_size, hindsight=config.hindsight)
+
+    def mostly_absurd(self, rollout: Rollout) -> str | None:
+        """The name of a reading that is far from the run's statistics in most of these steps."""
+        return self._lone_policy.normalizer.mostly_absurd(rollout, self.statistics)
+
+    def observe(self, batch: Rollout) -> None:
+        self.learner.observe(self._failed_steps.resolve(batch, self._lone_policy.normalizer))
+
+    def published(self) -> tuple[Array, Array]:
+        """The parameters and the statistics that actors get."""
+        return self.live.parameters, self.statistics
 
     def start(self, checkpoint: Checkpoint | None, directory: Path, *, weights_only: bool) -> None:
         """Sets all of the live state, since under A3C it still holds what a learner that died left."""

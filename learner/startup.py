@@ -21,7 +21,9 @@ from a3c.learner.intake.hosts import settings_for_hosts
 from a3c.learner.intake.server import Peer, Server
 from a3c.learner.loop import LearnerLoop
 from a3c.learner.model import Model
+from a3c.learner.multiagent.model import JointModel
 from a3c.learner.output.heartbeat import Heartbeat
+from a3c.multiagent.choosing import check_preset, check_supported, preset_for
 from a3c.storage.archive import CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint, Counters
 from a3c.transport import protocol
@@ -83,11 +85,16 @@ def open_learner(
                 return
             spaces = first[1].spaces
             heartbeat.expect_long_silence()
+            if spaces.groups and (preset := preset_for(config, spaces)) != config.preset:
+                log.warning("this env will likely learn better in a new run with --preset %s", preset)
         if spec.ranks > 1:
             from a3c.learner.distributed import choose_gpu  # only several ranks need torch.distributed
 
             choose_gpu()
-        model = Model(config, spaces, local.shared if local else None, spec.ranks)
+        check_supported(config, spaces)
+        check_preset(config, spaces)
+        kind = JointModel if spaces.groups else Model
+        model = kind(config, spaces, local.shared if local else None, spec.ranks)
         check_batch_fits(model)
         model.start(saved or spec.initial, archive.folder.parent, weights_only=not saved)
         if not first:

@@ -31,6 +31,8 @@ RUNS = {
     "hindsight": f"--env support.stored:Slider --algo sac --hindsight --critic-hidden 16 {REPLAY}",
     "study": f"--env support.stored:Dial --algo sac --critic-hidden 16 {REPLAY} {TEACHER} {TABLES}",
     "popart": f"--env support.stored:Dial --steps 16k --lr 3e-3 {TEACHER} {TABLES}",
+    "two-policies": "--env support.agents:Signal --steps 8k --lr 5e-3",
+    "self-play": "--env support.agents:Nim --self-play --steps 12k --lr 3e-3",
     "own-rule": "--env CartPole-v1 --algo support.stored:Reinforce --steps 16k --lr 1e-2 --epochs 3",
 }
 KEPT = ("config.toml", "run.json", "status.json", "metrics.jsonl")

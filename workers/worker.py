@@ -15,7 +15,7 @@ import zmq
 from a3c.data.spaces import Spaces
 from a3c.errors import UsageError
 from a3c.journal.file import journal_path
-from a3c.policies.network_policy import NetworkPolicy
+from a3c.multiagent.choosing import ActorPolicy, actor_policy
 from a3c.transport.shared_memory import PublishedWeights, SharedModel
 from a3c.workers import linux
 from a3c.workers.acting.a3c_update import A3CActor
@@ -52,7 +52,7 @@ class WorkerSpec:
 class TaughtA3CActor:
     """Sends its rollouts until the learner has finished imitating and warming up, and then learns itself."""
 
-    policy: NetworkPolicy
+    policy: ActorPolicy
     sender: SendingActor
     own: A3CActor
 
@@ -70,7 +70,7 @@ def open_worker(
     rng = np.random.default_rng(
         np.random.SeedSequence(config.seed, spawn_key=(index, restarts, worker_spec.seed_offset))
     )
-    policy = NetworkPolicy(config, worker_spec.spaces)
+    policy = actor_policy(config, worker_spec.spaces)
     policy.head.actor_index = index
     seed_globals(rng)
     open_collector = functools.partial(_open_collector, worker_spec, index, policy, rng, vitals)
@@ -97,7 +97,7 @@ def open_worker(
 def _open_collector(
     worker_spec: WorkerSpec,
     index: int,
-    policy: NetworkPolicy,
+    policy: ActorPolicy,
     rng: np.random.Generator,
     vitals: Vitals,
     stage: int,

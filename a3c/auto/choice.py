@@ -37,6 +37,8 @@ class Choice:
 def choose(env: EnvFacts, config: Config, saved: Config | None = None) -> Choice:
     """`saved` is that of the weights that the run starts from."""
     spaces = env.spaces
+    if spaces.groups:
+        return Choice("ppo", {}, "the env has several agents")
     if saved and saved.head == "stochastic":
         return Choice("ppo", {}, "the run starts from such a policy")
     if saved:

@@ -11,6 +11,7 @@ REPEATED = {
     "wrappers": "MODULE:NAME",
     "stages": "TABLE",
     "tasks": "TABLE",
+    "groups": "NAME=AGENTS",
 }
 
 

@@ -39,6 +39,16 @@ class StudySettings:
 
 
 @settings_group
+class MultiAgentSettings:
+    """Envs with several agents."""
+
+    groups: tuple[str, ...] = setting((), "agents that share a policy; repeatable", parse=texts, fixed=True)
+    state_critic: bool = setting(True, "the critic also sees the env's state()", fixed=True)
+    self_play: bool = setting(False, "in a game, meet its earlier versions", basic=True, fixed=True)
+    opponent: str | None = setting(None, "in evaluation: random, self, module:callable or a checkpoint")
+
+
+@settings_group
 class RunSettings:
     """What runs, for how long, and what it records."""
 
@@ -136,6 +146,7 @@ class CommonSettings(
     TimeoutSettings,
     WorkerSettings,
     RunSettings,
+    MultiAgentSettings,
     StudySettings,
     EnvSettings,
 ):

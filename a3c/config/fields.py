@@ -114,7 +114,7 @@ def by_field_name(settings: Mapping[str, Any]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for typed, value in settings.items():
         name = str(typed).strip().lower().replace("-", "_")
-        if name in ("env_arg", "eval_env_arg", "wrapper", "task", "stage"):  # their flags are singular
+        if name in ("env_arg", "eval_env_arg", "wrapper", "task", "stage", "group"):  # as their flags
             name += "s"
         if name in result:
             raise UsageError(f"{name} is set twice")

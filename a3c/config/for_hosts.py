@@ -13,7 +13,8 @@ from a3c.errors import UsageError
 GROUPS = (EnvSettings, NetworkSettings, TimeoutSettings)
 OTHERS = ("head", "seed", "rollout", "envs_per_worker", "credits", "sync", "gamma", "clip_rewards")
 # These are sent only by a run that uses them, so that a host which lacks them can join the other runs.
-IF_USED = ("teacher", "stages", "tasks", "popart")
+IF_USED = ("teacher", "stages", "tasks", "popart", "groups", "state_critic", "self_play")
+UNKNOWN_ALGO = "learner:unknown"  # a host is not told the algorithm, and must never import this name
 
 
 def acting_names() -> list[str]:
@@ -40,7 +41,7 @@ def config_for_acting(settings: Mapping[str, Any]) -> Config:
             f"the learner sent a setting that this a3c lacks, {min(unknown)!r}: upgrade this host"
         )
     # Under a built-in name, `Config` would put that algorithm's head in place of the one that was sent.
-    return Config(algo="learner:unknown", extra_settings=extra, **common)
+    return Config(algo=UNKNOWN_ALGO, extra_settings=extra, **common)
 
 
 def digest(settings: Mapping[str, Any]) -> str:

@@ -26,9 +26,12 @@ def resolve(*layers: Layer, chosen: Layer | None = None) -> Config:
     algorithm = find_algorithm_if_installed(algo)
     typed, env = str(given.get("preset", "auto")), str(given.get("env", "")).strip()
     preset = presets.choose(typed, env, only_if_needed=algorithm.is_chosen_later)
+    if parsers.name(typed) == "auto" and _value_of("self_play", given):
+        preset = presets.SELF_PLAY
     tuned = {"steps": DEFAULT_STEPS, **algorithm.defaults, **(chosen or {}), **presets.settings(preset, algo)}
     if given.get("time_limit"):  # a time limit alone means that much time, not the preset's step budget
         tuned["steps"] = None
+    tuned = presets.fitted(tuned, _value_of("steps", merge(tuned, _limits_of_last_stage(given), given)))
     config = _configure(algorithm, merge(tuned, _limits_of_last_stage(given), given, {"preset": preset}))
     wants_own_units = "normalize_rewards" in given and not config.normalize_rewards
     if wants_own_units and "reward_scale" not in given:  # a default scale is meant for normalised rewards
@@ -55,7 +58,7 @@ def revise(stored: Layer, *changes: Layer) -> Config:
     fixed = {name: setting for name, setting in known_settings(algorithm).items() if setting.fixed}
     for name, before in read_values(fixed, merge(BEFORE_THEY_EXISTED, stored)).items():
         _refuse_change(name, before, all_settings(config)[name])
-    tasks = read_values({"tasks": settings_of(Config)["tasks"]}, stored)["tasks"]
+    tasks = _value_of("tasks", stored)
     _refuse_change("the list of tasks", [task.name for task in tasks], [task.name for task in config.tasks])
     return config
 
@@ -85,7 +88,7 @@ def merge(*layers: Layer) -> dict[str, Any]:
 
 
 def algo_of(settings: Layer) -> str:
-    return str(read_values({"algo": settings_of(Config)["algo"]}, settings)["algo"])
+    return str(_value_of("algo", settings))
 
 
 def known_settings(algorithm: Algorithm) -> dict[str, Setting]:
@@ -100,6 +103,10 @@ def check_names(settings: Layer, algo: str) -> None:
     known = known_settings(find_algorithm(algo))
     if settings.keys() - known.keys():
         refuse_unknown(settings, known | built_in_settings())
+
+
+def _value_of(name: str, settings: Layer) -> Any:
+    return read_values({name: settings_of(Config)[name]}, settings)[name]
 
 
 def _configure(algorithm: Algorithm, values: Layer) -> Config:
@@ -124,7 +131,7 @@ def _configure(algorithm: Algorithm, values: Layer) -> Config:
 
 def _limits_of_last_stage(given: Layer) -> dict[str, Any]:
     """No stage follows the last, so its limits are the run's."""
-    stages = read_values({"stages": settings_of(Config)["stages"]}, given)["stages"]
+    stages = _value_of("stages", given)
     if not stages:
         return {}
     limits = {"steps": stages[-1].until_steps, "target_return": stages[-1].until_return}

@@ -18,7 +18,18 @@ from a3c.trust import CODE_FLAGS, unconfirmed_code
 from a3c.variants import EnvChange, combined
 
 # How a run behaves whose files were written before these settings existed.
-BEFORE_THEY_EXISTED = {"on_failure": "ignore", "input_rules": 1, "stages": (), "tasks": (), "popart": True}
+BEFORE_THEY_EXISTED = {
+    "on_failure": "ignore",
+    "input_rules": 1,
+    "stages": (),
+    "tasks": (),
+    "popart": True,
+    "groups": (),
+    "state_critic": True,
+    "self_play": False,
+}
+SELF_PLAY_EVALUATIONS = 10  # in a run
+SELF_PLAY_EVALUATION_STEPS = 100_000  # between two of them, if the run has no --steps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +66,10 @@ class Config(OnPolicySettings, CommonSettings):
             raise UsageError("hidden: an MLP needs a layer; for none, use --network linear")
         if self.has_variants:
             self._check_variants()
+        if self.self_play and any(
+            target is not None for target in (self.target_return, *(s.until_return for s in self.stages))
+        ):
+            raise UsageError("the mean return of --self-play says nothing, so it cannot be a target")
         if ":" not in self.algo:
             algorithm = built_in(self.algo)
             algorithm.check_config(self)
@@ -97,6 +112,20 @@ class Config(OnPolicySettings, CommonSettings):
     @property
     def is_taught(self) -> bool:
         return bool(self.teacher or self.demos)
+
+    @property
+    def steps_between_evaluations(self) -> int | None:
+        """Self-play has evaluations unasked, since its own returns show no progress."""
+        if self.eval_every or not (self.self_play and self.fixed_opponent):
+            return self.eval_every
+        return max(1, self.steps // SELF_PLAY_EVALUATIONS) if self.steps else SELF_PLAY_EVALUATION_STEPS
+
+    @property
+    def fixed_opponent(self) -> str | None:
+        """Who plays the other sides in an evaluation. With None, the policy plays every agent."""
+        if self.opponent and self.opponent.lower() == "self":
+            return None
+        return self.opponent or ("random" if self.self_play else None)
 
     def variant_indices(self) -> list[tuple[int, int]]:
         """Each stage with each task. A run without either counts as having one."""
@@ -147,7 +176,8 @@ class Config(OnPolicySettings, CommonSettings):
         arguments = self.env_args | self.eval_env_args if in_evaluation else self.env_args
         # As text, since NaN does not equal itself. At this width, pprint sorts every dict and set.
         text = pprint.pformat(arguments, width=1)
-        return self.env, self.program, text, self.wrappers, self.max_episode_steps, self.vector
+        opponent = self.fixed_opponent if in_evaluation else None
+        return self.env, self.program, text, self.wrappers, self.max_episode_steps, self.vector, opponent
 
     def progress(self, steps: int, seconds: float) -> float:
         """The share of the run that is done, by whichever limit is nearer."""

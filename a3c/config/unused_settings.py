@@ -24,6 +24,8 @@ def unused_settings(config: Config, algorithm: Algorithm, given: Collection[str]
             unused[name] = "a run without --teacher"
         elif name == "popart" and len(config.tasks) < 2:
             unused[name] = "a run without several tasks"
+        elif name == "opponent" and not (config.self_play or config.eval_every or config.final_eval):
+            unused[name] = "a run without evaluations"
         elif name == "rebuild_every" and config.serial:
             unused[name] = "--serial"
         elif name in BATCHING and config.sync:

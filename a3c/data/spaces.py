@@ -81,6 +81,19 @@ class Leaf:
 
 
 @dataclass(frozen=True)
+class Group:
+    """Agents that share a policy, which has the group's name. `spaces` are one agent's."""
+
+    name: str
+    agents: tuple[str, ...]
+    spaces: "Spaces"
+
+    def __str__(self) -> str:
+        shown = self.agents if len(self.agents) <= 6 else (*self.agents[:3], "...", self.agents[-1])
+        return f"{self.name} plays {', '.join(shown)}"
+
+
+@dataclass(frozen=True)
 class Spaces:
     """What a policy must know of its env. Discrete action leaves come before continuous ones."""
 
@@ -90,6 +103,10 @@ class Spaces:
     version: str = ""
     mask_key: str = MASK  # under which the info or the observation has it
     mask_order: tuple[int, ...] = ()  # the discrete actions as a flat mask lists them, if not in order
+    # These are for an env with several agents. See multiagent/joint.py.
+    groups: tuple[Group, ...] = ()
+    turn_based: bool = False
+    state: tuple[Leaf, ...] = ()  # what the env's `state()` gives, which only a critic sees
 
     def __post_init__(self) -> None:
         names = [leaf.name for leaf in self.observations]
@@ -134,7 +151,8 @@ class Spaces:
 
     @property
     def has_images(self) -> bool:
-        return any(leaf.kind == "image" for leaf in self.observations)
+        has_own = any(leaf.kind == "image" for leaf in self.observations)
+        return has_own or any(group.spaces.has_images for group in self.groups)
 
     @property
     def step_bytes(self) -> int:
@@ -155,12 +173,27 @@ class Spaces:
 
     def difference(self, expected: "Spaces", *, any_version: bool = False) -> str | None:
         """Why a policy made for `expected` cannot act here, if it cannot."""
+        if difference := self._difference_in_agents(expected):
+            return difference
         of_mask = () if self.mask == "none" else ("mask_key", "mask_order")
         version = () if any_version else ("version",)
-        for part in ("observations", "actions", "mask", *version, *of_mask):
+        for part in ("state", "observations", "actions", "mask", *version, *of_mask):
             found, wanted = getattr(self, part), getattr(expected, part)
             if found != wanted:
                 return f"the env's {part}: {_describe(found)} where the run has {_describe(wanted)}"
+        return None
+
+    def _difference_in_agents(self, expected: "Spaces") -> str | None:
+        found, wanted = ([(group.name, group.agents) for group in own.groups] for own in (self, expected))
+        if found != wanted:
+            ours, theirs = (_describe(own.groups) if own.groups else "one agent" for own in (self, expected))
+            advice = "; --group and --self-play set the grouping" if self.groups and expected.groups else ""
+            return f"the env's agents: {ours} where the run has {theirs}{advice}"
+        if self.turn_based != expected.turn_based:
+            return "the agents take turns in one env, and act at once in the other"
+        for group, other in zip(self.groups, expected.groups, strict=True):
+            if difference := group.spaces.difference(other.spaces):
+                return f"for the policy {group.name}, {difference}"
         return None
 
 

@@ -104,6 +104,8 @@ def _log_probs(journal: Journal, head: Head) -> Array:
     steps, mask = length * len(journal.state), None
     if MASK in journal.observations:
         mask = journal.observations[MASK][:length].reshape(steps, -1)
-    distribution = head.distribution(journal.outputs[:length].reshape(steps, -1), mask)
-    log_probs = distribution.log_prob(journal.actions[:length].reshape(steps, -1))
-    return log_probs.reshape(length, -1).astype(np.float32)
+    outputs, actions = (
+        journal.outputs[:length].reshape(steps, -1),
+        journal.actions[:length].reshape(steps, -1),
+    )
+    return head.log_probs(outputs, mask, actions).reshape(length, -1).astype(np.float32)

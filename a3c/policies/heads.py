@@ -37,6 +37,9 @@ class Head(ABC):
     @abstractmethod
     def distribution(self, outputs: Array, mask: Array | None) -> Distribution: ...
 
+    def log_probs(self, outputs: Array, mask: Array | None, actions: Array) -> Array:
+        return self.distribution(outputs, mask).log_prob(actions)
+
     def mean_action_gradient(self, outputs: Array, d_actions: Array) -> Array:
         """From the gradient of the greedy continuous actions to that of the outputs."""
         raise UnsupportedOperation("a policy with only discrete actions has no mean action")
@@ -53,6 +56,7 @@ class StochasticHead(Head):
             spaces.continuous,
             config.sigma == "free",
             log_sigma,
+            has_value=not spaces.state,  # a critic that sees the state is the learner's own
             values=config.popart_tasks or 1,
         )
         self._choices, self._bounded = spaces.choices, spaces.bounded
@@ -154,6 +158,18 @@ class QHead(Head):
         return float(self.actor_values.get("epsilon", 0.0) ** (1 + EPSILON_SPREAD * place))
 
 
+class JointHead(Head):
+    """For several agents, whose own policies have drawn their actions. Its output is the log-probability."""
+
+    outputs = OutputLayout(1, 0, has_value=False)
+
+    def distribution(self, outputs: Array, mask: Array | None) -> Distribution:
+        raise UnsupportedOperation("each agent has a distribution of its own")
+
+    def log_probs(self, outputs: Array, mask: Array | None, actions: Array) -> Array:
+        return outputs[:, 0]
+
+
 def _without_value(size: int) -> OutputLayout:
     return OutputLayout(size, 0, has_value=False, activation="norm-relu")
 
@@ -169,4 +185,5 @@ HEADS: dict[str, type[Head]] = {
 def build_head(config: Config, spaces: Spaces) -> Head:
     if config.head not in HEADS:
         raise unknown("head", config.head, HEADS)
-    return HEADS[config.head](config, spaces)
+    kind = JointHead if spaces.groups else HEADS[config.head]
+    return kind(config, spaces)

@@ -18,15 +18,18 @@ from a3c.config.settings import BEFORE_THEY_EXISTED, Config, OnPolicySettings
 from a3c.data.rollout import Rollout
 from a3c.data.spaces import Spaces
 from a3c.errors import UsageError
+from a3c.multiagent.choosing import RunPolicy, run_policy
+from a3c.multiagent.grouping import find_agents
+from a3c.multiagent.policy import JointPolicy
 from a3c.networks.layout import Layout
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.storage.files import write_atomically
 from a3c.storage.saved_batch import batch_from_tensors, batch_to_tensors, under
 
-# Format 4 lacks teachers, stages and tasks. Format 3 also lacks `input_rules`, and a mask's key and order.
-# Format 2 also lacks the batch, and some settings and counters. Format 1 also has every algorithm's settings,
-# and no `head`.
-FORMAT = 5
+# Format 5 lacks several agents. Format 4 also lacks teachers, stages and tasks. Format 3 also lacks
+# `input_rules`, and a mask's key and order. Format 2 also lacks the batch, and some settings and counters.
+# Format 1 also has every algorithm's settings, and no `head`.
+FORMAT = 6
 
 
 class DamagedCheckpoint(UsageError):
@@ -79,7 +82,7 @@ class Checkpoint:
         ours, theirs = (each.scored_on(stage, in_evaluation=in_evaluation) for each in (self.config, config))
         return ours == theirs
 
-    def load_into(self, policy: NetworkPolicy) -> None:
+    def load_into(self, policy: RunPolicy) -> None:
         saved = Layout({name: array.shape for name, array in self.parameters.items()})
         if odd := sorted(set(saved.shapes.items()) ^ set(policy.layout.shapes.items())):
             name = odd[0][0]
@@ -92,8 +95,17 @@ class Checkpoint:
         policy.network.load(saved.flatten(self.parameters))
         policy.normalizer.load(self.statistics)
 
-    def policy(self) -> NetworkPolicy:
-        policy = NetworkPolicy(self.config, self.spaces)
+    def policy(self, agent: str | None = None) -> NetworkPolicy:
+        """`agent` is an agent's id or a policy's name. It may be left out if the run has only one policy."""
+        whole, groups = self.whole_policy(), self.spaces.groups
+        if agent is None and len(groups) > 1:
+            names = ", ".join(group.name for group in groups)
+            raise UsageError(f"this run has the policies {names}; name one with --agent, or agent= in Python")
+        index = 0 if agent is None else groups.index(find_agents(self.spaces, agent)[0])
+        return whole.members[index] if isinstance(whole, JointPolicy) else whole
+
+    def whole_policy(self) -> RunPolicy:
+        policy = run_policy(self.config, self.spaces)
         self.load_into(policy)
         return policy
 

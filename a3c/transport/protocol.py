@@ -17,7 +17,7 @@ from a3c.data.rollout import Episode, Rollout
 from a3c.data.spaces import DTYPES, Spaces
 from a3c.errors import ProtocolError
 
-VERSION = 4
+VERSION = 5
 MAX_HEADER_BYTES = 2**21
 MAX_PAYLOAD_BYTES = 2**29  # also after inflating
 MAX_FRAME_BYTES = MAX_PAYLOAD_BYTES + 2**20  # room for what deflating and encrypting can add

@@ -13,7 +13,7 @@ from a3c.config.settings import Config
 from a3c.data.rollout import check_array
 from a3c.errors import ProtocolError
 from a3c.learning.optim import OPTIMIZERS, Optimizer
-from a3c.policies.network_policy import NetworkPolicy
+from a3c.multiagent.choosing import ActorPolicy
 from a3c.policies.normalize import plausible
 from a3c.transport import protocol
 
@@ -29,8 +29,8 @@ class ModelSize:
     statistics: tuple[int, ...]
 
     @classmethod
-    def of(cls, policy: NetworkPolicy) -> "ModelSize":
-        return cls(policy.layout.size, policy.normalizer.statistics.shape)
+    def of(cls, policy: ActorPolicy) -> "ModelSize":
+        return cls(policy.network.layout.size, policy.normalizer.statistics.shape)
 
     def check(self, parameters: Array, statistics: Array) -> None:
         check_array("parameters", parameters, (self.parameters,), "float32")
@@ -161,7 +161,7 @@ class PublishedWeights:
         self._labels.array[spare] = weights.version, weights.lease, len(values)
         self._publications.array[0] += 1
 
-    def clone_into(self, policy: NetworkPolicy) -> WeightsCopy:
+    def clone_into(self, policy: ActorPolicy) -> WeightsCopy:
         while True:
             publications = self.publications
             slot = publications % 2

@@ -13,6 +13,7 @@ from a3c.errors import UsageError
 from a3c.launch.cli.flags import ENV_SETTINGS, Parser, typed
 from a3c.launch.training.plan import broken_brackets
 
+TIMEOUTS = ("env_timeout", "start_timeout")
 SOURCE_HELP = "a run directory (its best checkpoint, else its latest) or a checkpoint file"
 
 
@@ -22,7 +23,16 @@ def check(parser: Parser, words: Sequence[str]) -> None:
         "--steps", type=typed(parsers.count, low=1), default=1000, metavar="N", help="at most (1000)"
     )
     parser.add_settings(
-        (*ENV_SETTINGS, "max_episode_steps", "vector", "preset", "env_timeout", "start_timeout")
+        (
+            *ENV_SETTINGS,
+            "max_episode_steps",
+            "vector",
+            "groups",
+            "self_play",
+            "state_critic",
+            "preset",
+            *TIMEOUTS,
+        )
     )
     arguments, settings = parser.read(words)
     config = layers.resolve({"env_timeout": 60, "algo": "auto"}, settings)
@@ -63,7 +73,8 @@ def evaluate(parser: Parser, words: Sequence[str]) -> None:
     add("--teacher-trace", type=Path, metavar="FILE", help="the same for the teacher, on the same seeds")
     add("--stage", metavar="NAME", help="(the one that it had reached)")
     add("--task", metavar="NAME", help="(all, each for --episodes)")
-    parser.add_settings((*ENV_SETTINGS, "model", "teacher", "env_timeout"))
+    add("--agent", metavar="NAME", help="the agent or the policy to score (all)")
+    parser.add_settings((*ENV_SETTINGS, "model", "teacher", "opponent", "env_timeout"))
     parser.add_trust()
     arguments, settings = parser.read(words)
     from a3c.launch.tools.evaluation import summary_line
@@ -77,6 +88,7 @@ def evaluate(parser: Parser, words: Sequence[str]) -> None:
         not arguments.sample,
         arguments.max_steps or MAX_STEPS,
         arguments.video and arguments.video.absolute(),
+        agent=arguments.agent,
     )
     request = Request(
         settings,
@@ -149,6 +161,7 @@ def export(parser: Parser, words: Sequence[str]) -> None:
     """Write the greedy policy as one ONNX file."""
     parser.add_argument("source", type=Path, metavar="DIR|CHECKPOINT", help=SOURCE_HELP)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
+    parser.add_argument("--agent", metavar="NAME", help="an agent or a policy, if there are several")
     parser.add_settings(("model",))
     arguments, settings = parser.read(words)
     from a3c.launch.loading import open_saved
@@ -157,5 +170,5 @@ def export(parser: Parser, words: Sequence[str]) -> None:
     path, checkpoint = open_saved(arguments.source, settings, needs=("model",))
     from a3c.launch.tools import export
 
-    lines = export.export(checkpoint, arguments.output)
+    lines = export.export(checkpoint, arguments.output, arguments.agent)
     print(f"Wrote {arguments.output} from {path} ({which(arguments.source, path)})", *lines, sep="\n")

@@ -156,7 +156,8 @@ def _learner_script(
 
 
 def _learner_cpus(config: Config) -> int:
-    return (LEARNER_CPUS_WITH_TORCH if config.asks_for_torch else LEARNER_CPUS) + bool(config.eval_every)
+    evaluates = bool(config.steps_between_evaluations)
+    return (LEARNER_CPUS_WITH_TORCH if config.asks_for_torch else LEARNER_CPUS) + evaluates
 
 
 def _job_name(run_dir: Path) -> str:

@@ -65,15 +65,17 @@ def replay_summary(status: Status) -> str:
 
 
 def study_summary(status: Status) -> list[str]:
-    """The stage, the teacher's score and each task's, of a run that has them."""
+    """The stage, the rating, and the score of the teacher and of each task or policy, if the run has them."""
     m, parts = status["metrics"], []
     if "stage" in status:
         parts.append(f"stage {status['stage']}")
     if m.get("teacher_return") is not None:
         parts.append(f"teacher {figure(m['teacher_return'])}")
-    for key, value in m.items():
-        if task := re.fullmatch("task/(.*)/return_mean", key):
-            parts.append(f"task {task[1]} {figure(value)}")
+    if "rating" in m:
+        return [*parts, f"rating {m['rating']:,.0f}"]
+    found = [match for key in m if (match := re.fullmatch("(task|policy)/(.*)/return_mean", key))]
+    if len(found) > 1 or any(match[1] == "task" for match in found):
+        parts += [f"{match[1]} {match[2]} {figure(m[match[0]])}" for match in found]
     return parts
 
 

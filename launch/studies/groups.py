@@ -8,6 +8,7 @@ from typing import Any
 from a3c.config import parsers
 from a3c.config.common import TimeoutSettings
 from a3c.config.fields import settings_of
+from a3c.config.settings import BEFORE_THEY_EXISTED
 from a3c.errors import UsageError, printable
 from a3c.launch.runs.run_directory import RunDirectory
 
@@ -60,7 +61,10 @@ def _runs_in(folder: Path, depth: int = 0) -> Iterator[Path]:
 
 def _compared_settings(directory: RunDirectory) -> dict[str, Any]:
     """Each env argument counts as a setting, so that a label names only those that differ."""
-    settings: dict[str, Any] = {"popart": True, "stages": [], "tasks": []}  # which an older run's file lacks
+    # An older run's file lacks these. TOML gives lists.
+    settings: dict[str, Any] = {
+        k: list(v) if isinstance(v, tuple) else v for k, v in BEFORE_THEY_EXISTED.items()
+    }
     settings |= {k: v for k, v in directory.read_settings().items() if k not in ("seed", *BOOKKEEPING)}
     for name, prefix in ARGUMENT_PREFIXES.items():
         try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from a3c.config import layers
+from a3c.config import layers, presets
 from a3c.config.command_line import as_flags, flag_of
 from a3c.config.lookup import find_algorithm_if_installed
 from a3c.config.settings import Config, all_settings
@@ -80,7 +80,9 @@ def _changes(begun: RunDirectory, plan: Plan, settings: Mapping[str, Any], file:
     """The settings in which the plan differs from a run that has begun."""
     try:
         before, config = all_settings(plan_resume(begun.path, {}).config), plan.config
-        if find_algorithm_if_installed(config.algo).is_chosen_later:  # then only what was given is known
+        # Settings that follow from the env are not known yet, so then only what was given is compared.
+        follows_env = before["preset"] in (presets.AGENTS, presets.SELF_PLAY)
+        if follows_env or find_algorithm_if_installed(config.algo).is_chosen_later:
             config = plan_start(settings, begun.path, file, resume=True).config
     except UsageError as error:
         raise UsageError(f"{begun.path}: {error}") from error

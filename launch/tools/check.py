@@ -19,6 +19,7 @@ from a3c.auto.choice import choose
 from a3c.config import layers
 from a3c.config.command_line import as_flags
 from a3c.config.settings import Config
+from a3c.data.spaces import Spaces
 from a3c.errors import RunFailed, UsageError, escape_control_codes
 from a3c.launch.processes import fork_server, process
 from a3c.launch.processes.env_output import CappedTerminal, collecting_output
@@ -26,9 +27,10 @@ from a3c.launch.processes.env_process import EnvProcess, new_vitals, stop_all
 from a3c.launch.processes.interrupts import Interrupts
 from a3c.launch.processes.scratch import scratch_folder
 from a3c.workers import linux
-from a3c.workers.envs.inspection import Inspection, InspectionReport
+from a3c.workers.envs.inspection import InspectionReport
 from a3c.workers.envs.instance import EnvInstance
 from a3c.workers.envs.setup import EnvSetup
+from a3c.workers.multiagent.inspection import inspection_of
 from a3c.workers.vitals import Phase, Vitals
 
 SECONDS_PER_TRIAL = 10
@@ -124,7 +126,7 @@ def _inspect(
 ) -> None:
     with contextlib.closing(EnvInstance(setup, index, 1, seed=index)) as instance:
         vitals.ticks += 1
-        inspection = Inspection(instance, index, vitals)
+        inspection = inspection_of(instance, index, vitals)
         for _ in inspection.steps(steps, SECONDS_PER_TRIAL):
             pass
         vitals.enter(Phase.WAITING)
@@ -155,11 +157,8 @@ def _serves_multiprocessing(pid: int) -> bool:
 
 
 def _describe(alone: InspectionReport, pair: list[InspectionReport]) -> list[str]:
-    spaces = alone.spaces
-    masked = "" if spaces.mask == "none" else f", masked by {spaces.mask}"
     lines = [
-        f"observations: {'; '.join(map(str, spaces.observations))}",
-        f"actions:      {'; '.join(map(str, spaces.actions))}{masked}",
+        *_describe_spaces(alone.spaces),
         f"step:         {_times(alone.step_seconds)}",
         f"reset:        {_times(alone.reset_seconds)}",
     ]
@@ -169,6 +168,19 @@ def _describe(alone: InspectionReport, pair: list[InspectionReport]) -> list[str
     if not alone.episodes:
         return [*lines, f"{episodes}; if none ever does, set --max-episode-steps"]
     return [*lines, f"{episodes}, with a mean return of {sum(alone.returns) / alone.episodes:.4g}"]
+
+
+def _describe_spaces(spaces: Spaces) -> list[str]:
+    if spaces.groups:
+        lines = [f"agents:       {'take turns' if spaces.turn_based else 'act at once'}"]
+        for group in spaces.groups:
+            lines += [escape_control_codes(f"policy:       {group.name}"), *_describe_spaces(group.spaces)]
+        return lines
+    masked = "" if spaces.mask == "none" else f", masked by {spaces.mask}"
+    return [
+        f"observations: {'; '.join(map(str, spaces.observations))}",
+        f"actions:      {'; '.join(map(str, spaces.actions))}{masked}",
+    ]
 
 
 def _counted(count: int, one: str, many: str) -> str:

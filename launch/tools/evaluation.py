@@ -14,6 +14,7 @@ from a3c.launch.processes import process
 from a3c.launch.processes.env_process import EnvProcess, new_vitals, stop_all
 from a3c.launch.processes.process import LauncherPipe
 from a3c.launch.runs.figures import figure, share
+from a3c.launch.tools.agent_scores import agent_results, agent_summary
 from a3c.storage.checkpoint import Checkpoint
 from a3c.variants import Task
 from a3c.workers.acting.evaluator import EpisodeResult, EvaluationSpec, FailedTry, play
@@ -106,7 +107,10 @@ class EvaluationJob:
             self._give_up()
         if self._children:
             return None
-        return _summary(self.played, self._failed.total(), self._spec)
+        if not (scored := [each for each in self.played if not each.score.is_absent]):
+            raise RunFailed(f"evaluation: no agent to score joined any of {len(self.played)} episodes")
+        by_agent = agent_results([each.score for each in self.played], self._setup.config.fixed_opponent)
+        return _summary(scored, self._failed.total(), self._spec) | by_agent
 
     @property
     def played(self) -> list[EpisodeResult]:
@@ -176,7 +180,7 @@ def summary_line(results: dict[str, Any]) -> str:
         line += "; by task: " + ", ".join(
             f"{name} {figure(own['return_mean'])}" for name, own in tasks.items()
         )
-    return line
+    return line + agent_summary(results)
 
 
 def _over_tasks(results: list[tuple[Task, dict[str, Any]]]) -> dict[str, Any]:
@@ -193,7 +197,7 @@ def _over_tasks(results: list[tuple[Task, dict[str, Any]]]) -> dict[str, Any]:
 
 
 def _summary(played: list[EpisodeResult], failed: int, spec: EvaluationSpec) -> dict[str, Any]:
-    returns, lengths = [episode.score for episode in played], [episode.length for episode in played]
+    returns, lengths = [episode.score.total for episode in played], [episode.length for episode in played]
     return {
         "episodes": len(played),
         "return_mean": statistics.fmean(returns),

@@ -28,9 +28,9 @@ OPSET = 18  # torch's default changes with its version, and runtimes lag behind 
 class ExportedPolicy(nn.Module):
     """`Agent.act` in torch. A NumPy network's weights fit its torch twin name for name."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, agent: str | None = None) -> None:
         super().__init__()
-        policy = checkpoint.policy()
+        policy = checkpoint.policy(agent)
         twin = build_torch_network(checkpoint.config, policy.normalizer.input_leaves, policy.head.outputs)
         twin.load(policy.network.parameters)
         self.network = twin.module
@@ -80,10 +80,10 @@ class ExportedPolicy(nn.Module):
         return logits, torch.where(bounded, MAX_MEAN * torch.tanh(means / MAX_MEAN), means)
 
 
-def export(checkpoint: Checkpoint, path: Path) -> list[str]:
+def export(checkpoint: Checkpoint, path: Path, agent: str | None = None) -> list[str]:
     """Returns a line about each input and output of the file."""
     import_extra("onnxscript", "export")
-    module = ExportedPolicy(checkpoint).eval()
+    module = ExportedPolicy(checkpoint, agent).eval()
     outputs = [f"{name}_out" if name in module.examples else name for name in module.outputs]
     batch = torch.export.Dim("batch")  # torch 2.6 ignores a plain name
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

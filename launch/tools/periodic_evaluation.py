@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from a3c.errors import RunFailed, UsageError
+from a3c.launch.tools.agent_scores import OUTCOMES
 from a3c.launch.tools.evaluation import Evaluation, summary_line
 from a3c.storage.archive import CheckpointArchive
 from a3c.storage.checkpoint import Checkpoint
@@ -89,12 +90,16 @@ class PeriodicEvaluator:
         metrics |= {
             f"task/{name}/eval_return": own["return_mean"] for name, own in results.get("tasks", {}).items()
         }
+        metrics |= {f"eval_{name}": results[name] for name in OUTCOMES if name in results}
         stage = checkpoint.counters.stage
         if checkpoint.config.stages:
             metrics["eval_stage"] = stage + 1
         self.unreported.append(metrics)
         line, merit = summary_line(results), _merit(score, failed)
-        if merit >= self._best.get(stage, merit):  # on a tie, the one that has trained longer
+        # Self-play's unasked evaluations choose no best: what beats a weak opponent most may be weak itself.
+        is_asked_for = bool(self._setup.config.eval_every)
+        is_best = merit >= self._best.get(stage, merit)  # on a tie, the one that has trained longer
+        if is_asked_for and is_best:
             checkpoint.counters.eval_return, checkpoint.counters.eval_failed = score, failed
             checkpoint.save(
                 self._archive.best if stage == self._stage else self._archive.best_of_stage(stage)

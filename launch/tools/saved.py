@@ -16,6 +16,8 @@ from a3c.launch.processes.scratch import scratch_folder
 from a3c.launch.runs.run_log import RunLog
 from a3c.launch.tools.evaluation import Evaluation
 from a3c.launch.tools.trace import write_trace
+from a3c.multiagent.choosing import check_supported
+from a3c.multiagent.grouping import find_agents
 from a3c.storage.checkpoint import Checkpoint
 from a3c.trust import CODE_FLAGS
 from a3c.variants import index_of
@@ -53,8 +55,10 @@ def evaluate_saved(
         scratch_folder() as scratch,
         collecting_output(scratch, CappedTerminal()),
     ):
-        path, checkpoint = open_saved(source, request.own, needs=CODE_FLAGS, trusted=request.trusted)
+        needs = (*CODE_FLAGS, "opponent")
+        path, checkpoint = open_saved(source, request.own, needs=needs, trusted=request.trusted)
         config = checkpoint.config
+        _check_agents(checkpoint, spec, request)
         spec = _with_variant(spec, request, checkpoint)
         with_teacher = bool(request.teacher_trace or (config.teacher and "teacher" in request.own))
         if with_teacher and not config.teacher:
@@ -86,6 +90,15 @@ def evaluate_saved(
         "which": which(source, path),
         "steps": checkpoint.counters.steps,
     }
+
+
+def _check_agents(checkpoint: Checkpoint, spec: EvaluationSpec, request: Request) -> None:
+    if spec.agent:
+        find_agents(checkpoint.spaces, spec.agent)
+    if request.trace and checkpoint.spaces.groups:
+        raise UsageError("--trace does not support an env with several agents")
+    if checkpoint.spaces.groups or checkpoint.config.opponent:
+        check_supported(checkpoint.config, checkpoint.spaces)
 
 
 def _with_variant(spec: EvaluationSpec, request: Request, checkpoint: Checkpoint) -> EvaluationSpec:

@@ -12,9 +12,10 @@ from a3c.launch.processes.process import LauncherPipe
 from a3c.launch.training.plan import Plan, plan_chosen
 from a3c.launch.training.probe import KnownEnv, ask_env_process
 from a3c.storage.archive import find_checkpoint
-from a3c.workers.envs.inspection import Inspection, InspectionReport
+from a3c.workers.envs.inspection import InspectionReport
 from a3c.workers.envs.instance import EnvInstance
 from a3c.workers.envs.setup import EnvSetup
+from a3c.workers.multiagent.inspection import inspection_of
 from a3c.workers.vitals import Vitals
 
 log = logging.getLogger(__name__)
@@ -68,7 +69,7 @@ def _inspect(send: Callable[[InspectionReport], None], vitals: Vitals, setup: En
     config = setup.config
     steps = min(MAX_STEPS, int(MAX_SHARE_OF_BUDGET * config.steps)) if config.steps else MAX_STEPS
     with contextlib.closing(EnvInstance(setup, 0, 1, seed=0)) as instance:
-        inspection = Inspection(instance, 0, vitals)
+        inspection = inspection_of(instance, 0, vitals)
         send(inspection.findings)
         for done in inspection.steps(max(2, steps), MAX_SECONDS):
             if done.bit_count() == 1:

@@ -24,21 +24,31 @@ from a3c.workers.worker import WorkerSpec, open_worker
 log = logging.getLogger(__name__)
 
 
+def describe_local_env(
+    setup: EnvSetup, interrupts: Interrupts, known: KnownEnv | None, *, env_has_worked: bool
+) -> EnvInfo | None:
+    """None for a learner without workers of its own, whose machine may be unable to run the env."""
+    if setup.config.serial:
+        return describe_env(setup, new_vitals(), known)
+    if not setup.config.workers:
+        return None
+    return probe(setup, WaitNotice(interrupts.check), known, env_has_worked=env_has_worked)
+
+
 def run_in_processes(
     setup: EnvSetup,
     spec: LearnerSpec,
     seed_offset: int,
     monitor: Monitor,
     interrupts: Interrupts,
-    known: KnownEnv | None,
+    info: EnvInfo | None,
 ) -> None:
     supervisor = Supervisor(env_has_worked=monitor.env_has_worked)
-    if setup.config.workers:
-        info = probe(setup, WaitNotice(interrupts.check), known, env_has_worked=monitor.env_has_worked)
+    if info:
         spec, worker_spec = _connect_specs(setup, spec, info, actor_endpoint(setup.scratch), seed_offset)
     learner = LearnerProcess(spec, monitor)
     try:
-        if setup.config.workers:
+        if info:
             supervisor.start(worker_spec)
         monitor.local_health = supervisor.health
         while not (monitor.outcome or monitor.is_ending or monitor.wants_stop or interrupts.received):
@@ -70,12 +80,11 @@ def run_serially(
     seed_offset: int,
     monitor: Monitor,
     interrupts: Interrupts,
-    known: KnownEnv | None,
+    info: EnvInfo | None,
 ) -> None:
     """No timeouts or restarts, so a breakpoint can stand anywhere and an env's exception comes through."""
-    spec, worker_spec = _connect_specs(
-        setup, spec, describe_env(setup, new_vitals(), known), "inproc://learner", seed_offset
-    )
+    assert info, "a serial run has its env here"
+    spec, worker_spec = _connect_specs(setup, spec, info, "inproc://learner", seed_offset)
     supervisor = Supervisor()
     supervisor.assign(worker_spec)
     monitor.local_health = supervisor.health

@@ -133,6 +133,8 @@ class Monitor:
         score = f"with a mean return of {figure(mean)}"
         if mean is None:
             score = "before it had a mean return" if metrics["episodes"] else "before any episode finished"
+        if "rating" in metrics:
+            score = f"with a rating of {metrics['rating']:,.0f}"
         log.info("The run %s at step %s, after %s, %s.", ENDINGS[self.outcome], f"{steps:,}", seconds, score)
         if (stage := int(metrics.get("stage") or 0)) < len(stages := self._config.stages):
             log.info("It is still in stage %r, which is %d of %d", stages[stage - 1].name, stage, len(stages))
@@ -144,9 +146,8 @@ class Monitor:
             log.warning("%s was deleted or moved after the last checkpoint was saved in it", self._first_path)
             return
         log.info("Saved %s", saved[0])
-        log.info(
-            "Next:\n%s", "\n".join(f"  {line}" for line in next_steps(self._setup, path, self.outcome, steps))
-        )
+        lines = next_steps(self._setup, path, self.outcome, metrics)
+        log.info("Next:\n%s", "\n".join(f"  {line}" for line in lines))
 
     def _start(self, started: events.Started) -> None:
         config, directory = self._config, self._directory

@@ -24,6 +24,8 @@ NETWORK_SHAPE = (
     "sigma",
     "normalize_observations",
     "input_rules",
+    "groups",
+    "state_critic",
 )
 
 
@@ -81,10 +83,16 @@ def plan_start(
 def plan_chosen(plan: Plan, algo: str, chosen: Mapping[str, Any]) -> Plan:
     """The same run, with the algorithm that `--algo auto` chose. It has only the warnings that are new."""
     settled = {"algo": algo, "preset": plan.config.preset, "steps": plan.config.steps}
-    config = layers.resolve(*plan.made_from, settled, chosen=chosen)
-    _, *sources = plan.made_from
-    new = _plan(config, plan.run_dir, sources, resumes=False)
-    return dataclasses.replace(new, warnings=[text for text in new.warnings if text not in plan.warnings])
+    new = _planned_again(plan, layers.resolve(*plan.made_from, settled, chosen=chosen))
+    return dataclasses.replace(new, made_from=(*plan.made_from, {"algo": algo}))
+
+
+def plan_with_preset(plan: Plan, preset: str) -> Plan | None:
+    """The same run with this preset. None if it has it already, or resumes, or the user named one."""
+    typed = layers.merge(*plan.made_from).get("preset", "auto")
+    if plan.resumes or preset == plan.config.preset or parsers.name(str(typed)) != "auto":
+        return None
+    return _planned_again(plan, layers.resolve(*plan.made_from, {"preset": preset}))
 
 
 def plan_resume(run_dir: Path, changes: Mapping[str, Any]) -> Plan:
@@ -107,6 +115,12 @@ def _plan(config: Config, run_dir: Path | None, sources: list[Mapping[str, Any]]
     if config.teacher and config.steps and (config.teacher_steps or 0) >= config.steps:
         warnings.append("--teacher-steps leaves none of the run's --steps for learning")
     return Plan(config, run_dir, resumes, [name for name in named if name not in unused], warnings)
+
+
+def _planned_again(plan: Plan, config: Config) -> Plan:
+    _, *sources = plan.made_from
+    new = _plan(config, plan.run_dir, sources, resumes=False)
+    return dataclasses.replace(new, warnings=[text for text in new.warnings if text not in plan.warnings])
 
 
 def _overridden_arguments(config: Config) -> list[str]:

@@ -10,16 +10,18 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from a3c.config.for_hosts import UNKNOWN_ALGO
 from a3c.data.spaces import Spaces
 from a3c.errors import RunFailed, UsageError
 from a3c.launch.processes.env_process import EnvProcess, new_vitals, stop_all
 from a3c.launch.processes.process import POLL_SECONDS, LauncherPipe, LogEntry, until_ended
-from a3c.policies.network_policy import NetworkPolicy
+from a3c.multiagent.choosing import actor_policy, check_supported
 from a3c.transport import protocol
 from a3c.transport.shared_memory import ModelSize
 from a3c.workers.acting.teacher import Teacher
 from a3c.workers.envs.adapters import open_envs
 from a3c.workers.envs.setup import EnvSetup
+from a3c.workers.multiagent.opponents import opponent_for
 from a3c.workers.vitals import Vitals, back_off
 
 log = logging.getLogger(__name__)
@@ -48,23 +50,27 @@ def describe_env(setup: EnvSetup, vitals: Vitals, known: KnownEnv | None = None)
     config = setup.config
     if config.has_variants:
         known = _describe_variants(setup, vitals)
-    elif not known or config.teacher:
+    elif not known or config.teacher or config.opponent:
         known = _describe_one(setup, vitals)
     spaces, notes = known
+    if config.algo != UNKNOWN_ALGO:  # a host leaves this to its learner
+        check_supported(config, spaces)
     size = (config.rollout + 1) * config.envs_per_worker * spaces.step_bytes
     if size > protocol.MAX_PAYLOAD_BYTES // 2:
         raise UsageError(
             f"a rollout would take {size >> 20} MB, over the limit of {protocol.MAX_PAYLOAD_BYTES >> 21} MB; "
             "lower --rollout or --envs-per-worker"
         )
-    policy = NetworkPolicy(config, spaces)
+    policy = actor_policy(config, spaces)
     return EnvInfo(spaces, ModelSize.of(policy), str(policy.layout), notes)
 
 
 def _describe_one(setup: EnvSetup, vitals: Vitals) -> KnownEnv:
     with open_envs(setup, 1, 0, np.random.default_rng(setup.config.seed), vitals) as envs:
-        if setup.config.teacher and not setup.stage:
+        if setup.config.teacher and not (setup.stage or envs.spaces.groups):
             Teacher(setup.config.teacher, envs.spaces).step(envs.buffer.arrays, None, None)
+        if envs.spaces.groups and (opponent := opponent_for(setup.config, envs.spaces)):
+            opponent.step(envs.buffer.arrays, None, np.random.default_rng(0))  # so that a mistake shows now
         return KnownEnv(envs.spaces, envs.pool.instances[0].notes(envs.spaces))
 
 

@@ -21,10 +21,11 @@ from a3c.launch.tools.evaluation import Evaluation, summary_line
 from a3c.launch.tracking.tracker import check_installed
 from a3c.launch.training import local
 from a3c.launch.training.monitor import Callback, Monitor, WaitNotice
-from a3c.launch.training.plan import Plan
-from a3c.launch.training.probe import KnownEnv
+from a3c.launch.training.plan import Plan, plan_with_preset
+from a3c.launch.training.probe import EnvInfo, KnownEnv
 from a3c.learner.events import Outcome
 from a3c.learner.startup import LearnerSpec
+from a3c.multiagent.choosing import preset_for
 from a3c.storage.archive import find_checkpoint
 from a3c.workers import linux
 from a3c.workers.acting.evaluator import EvaluationSpec
@@ -69,15 +70,16 @@ def run_training(
             from a3c.launch.training.choosing import settle
 
             plan, known = settle(plan, setup, WaitNotice(interrupts.check))
-            config = _fill_unset(plan.config)
-            setup = dataclasses.replace(setup, config=config)
-            _warn_at_start(plan, directory)
+            setup = _follow(plan, setup, directory)
+        config = setup.config
         _check_replay(directory, config, resumes=plan.resumes)
         if not plan.resumes:  # what is left of another run
             directory.demonstrations.unlink(missing_ok=True)
         initial = None
         if config.init_from and not directory.archive.newest_first():
             initial = find_checkpoint(config.init_from)[1]
+        setup, info = _meet_env(plan, setup, directory, interrupts, known)
+        config = setup.config
         with progress_view(live=not (quiet or config.serial)) as show:
             monitor = Monitor(setup, directory, run_log, show, callback)
             spec = LearnerSpec(
@@ -89,7 +91,7 @@ def run_training(
                 threads=_learner_threads(config),
                 ranks=plan.ranks,
             )
-            _supervise(setup, spec, len(directory.starts()), monitor, interrupts, known)
+            _supervise(setup, spec, len(directory.starts()), monitor, interrupts, info)
         if output.has_written:
             log.info("What the env printed is in %s", directory.env_output)
         monitor.summarize()
@@ -101,6 +103,25 @@ def run_training(
             )
             log.info("%s: %s", path.name, summary_line(results))
     return directory.path, monitor.outcome or "stopped", monitor.metrics
+
+
+def _meet_env(
+    plan: Plan, setup: EnvSetup, directory: RunDirectory, interrupts: Interrupts, known: KnownEnv | None
+) -> tuple[EnvSetup, EnvInfo | None]:
+    """Its spaces may call for another preset, and so for a policy of another size."""
+    has_worked = directory.has_trained_on(setup.config)
+    info = local.describe_local_env(setup, interrupts, known, env_has_worked=has_worked)
+    known = KnownEnv(info.spaces, info.notes) if info else known
+    if not (known and (tuned := plan_with_preset(plan, preset_for(setup.config, known.spaces)))):
+        return setup, info
+    setup = _follow(tuned, setup, directory)
+    return setup, local.describe_local_env(setup, interrupts, known, env_has_worked=has_worked)
+
+
+def _follow(plan: Plan, setup: EnvSetup, directory: RunDirectory) -> EnvSetup:
+    """For a plan that was made anew, from what the env turned out to be like."""
+    _warn_at_start(plan, directory)
+    return dataclasses.replace(setup, config=_fill_unset(plan.config))
 
 
 def _warn_at_start(plan: Plan, directory: RunDirectory) -> None:
@@ -119,13 +140,13 @@ def _supervise(
     seed_offset: int,
     monitor: Monitor,
     interrupts: Interrupts,
-    known: KnownEnv | None,
+    info: EnvInfo | None,
 ) -> None:
     run = local.run_serially if setup.config.serial else local.run_in_processes
     failed = False
     try:
         with contextlib.closing(monitor.evaluator):
-            run(setup, spec, seed_offset, monitor, interrupts, known)
+            run(setup, spec, seed_offset, monitor, interrupts, info)
             if monitor.outcome != "stopped":
                 monitor.evaluator.drain(interrupts.check)
     except Exception as error:
@@ -165,7 +186,10 @@ def _fill_unset(config: Config) -> Config:
     if workers is None:
         workers = 1 if config.serial else linux.cores()
     seed = secrets.randbelow(10**6) if config.seed is None else config.seed
-    return dataclasses.replace(config, workers=workers, seed=seed)
+    opponent = config.opponent
+    if opponent and opponent.lower() != "random" and (path := Path(opponent).expanduser()).exists():
+        opponent = str(path.absolute())  # a resume, or an evaluation, may start in another folder
+    return dataclasses.replace(config, workers=workers, seed=seed, opponent=opponent)
 
 
 def _learner_threads(config: Config) -> int:

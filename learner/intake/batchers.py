@@ -15,7 +15,6 @@ from a3c.learner.intake.hosts import Host, HostRegistry, WorkerRecord
 from a3c.learner.intake.server import Peer, Server
 from a3c.learner.metrics import Metrics
 from a3c.learner.model import Model
-from a3c.learning.failures import FailedSteps
 from a3c.transport import protocol
 
 
@@ -46,7 +45,7 @@ class Batcher(ABC):
         self._server, self._registry, self._metrics = server, registry, metrics
         self._backlog: deque[PendingRollout] = deque()
         self._waiting: Counter[tuple[int, int]] = Counter()
-        self._taken, self._failed_steps = taken, FailedSteps(model.config)
+        self._taken = taken
         self._forming = FormingBatch(self._config.rollout)
         self._in_forming: list[PendingRollout] = []
         self._observed: list[PendingRollout] = []
@@ -161,10 +160,9 @@ class Batcher(ABC):
     def _hand_over(self) -> None:
         if not (batch := self._forming.joined()):
             return
-        learner = self._model.learner
-        learner.observe(self._failed_steps.resolve(batch, self._model.policy.normalizer))
+        self._model.observe(batch)
         self._observed += self._in_forming
-        self._observed_batch = None if learner.keeps_batches else batch
+        self._observed_batch = None if self._model.learner.keeps_batches else batch
         self._forming, self._in_forming = FormingBatch(self._config.rollout), []
 
     def _twin_of(self, pending: PendingRollout) -> PendingRollout | None:

@@ -58,9 +58,8 @@ class Dispatcher:
         if not (host := self._registry.sender(peer, delivery.lease, delivery.worker)):
             return
         model, pending = self._model, PendingRollout(host, peer, delivery)
-        config, state_size = model.config, model.policy.network.state_size
         try:
-            delivery.rollout.check(model.spaces, config.rollout, state_size, hindsight=config.hindsight)
+            model.check(delivery.rollout)
             self._check_tasks(delivery)
             if delivery.version > model.live.version.total:
                 raise ProtocolError(f"version {delivery.version} has not been published")

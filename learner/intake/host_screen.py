@@ -25,7 +25,7 @@ class HostScreen:
             return True
         if rollout.tasks.any():  # tasks differ from each other, so only the first can tell hosts apart
             return host.usual_at > -math.inf or all(other.usual_at == -math.inf for other in others)
-        absurd = self._model.policy.normalizer.mostly_absurd(rollout, self._model.statistics)
+        absurd = self._model.mostly_absurd(rollout)
         now = time.monotonic()
         host.usual_at = -math.inf if absurd else now
         if not absurd or all(now - other.usual_at > RECENT_SECONDS for other in others):

@@ -142,9 +142,10 @@ class HostRegistry:
                     self._server.send(peer, protocol.Finished())
 
     def weights_for(self, host: Host) -> protocol.Weights:
-        model, live = self._model, self._model.live
-        values = model.actor_values()
-        return protocol.Weights(host.lease, live.version.total, live.parameters, model.statistics, values)
+        model = self._model
+        return protocol.Weights(
+            host.lease, model.live.version.total, *model.published(), model.actor_values()
+        )
 
     def _reason_to_refuse(self, join: protocol.Join) -> str | None:
         if join.digest != settings_for_hosts(self._model.config).digest:

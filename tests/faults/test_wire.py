@@ -92,6 +92,7 @@ SPACES = {
     "actions": [{"path": [], "kind": "discrete", "shape": [], "dtype": "int64", "low": [0.0], "high": [1.0],
                  "wide": False}],
     "mask": "none", "version": "", "mask_key": "action_mask", "mask_order": [],
+    "groups": [], "turn_based": False, "state": [],
 }
 SHAPES = {"policy_head.bias": (2,), "policy_head.weight": (2, 4), "value_head.bias": (1,),
           "value_head.weight": (1, 4)}

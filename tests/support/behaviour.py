@@ -39,7 +39,27 @@ def play(run, agent, **options):
     return actions
 
 
+def play_agents(run, **options):
+    """The same for a PettingZoo env, with a policy loaded for each agent."""
+    from pettingzoo.utils import parallel_to_aec  # not at the top, since older releases run this file too
+
+    env, actions = make_env(run), []
+    env = env if hasattr(env, "last") else parallel_to_aec(env)
+    players = {name: a3c.load(run, agent=name, seed=0) for name in env.possible_agents}
+    for seed in range(MAX_STEPS):
+        env.reset(seed=seed)
+        for player in players.values():
+            player.reset()
+        for name in env.agent_iter():
+            observation, _, terminated, truncated, _ = env.last()
+            env.step(action := None if terminated or truncated else players[name].act(observation, **options))
+            actions += [] if action is None else as_numbers(action)
+    return actions
+
+
 def behaviour(run):
+    if hasattr(make_env(run), "possible_agents"):
+        return {"greedy": play_agents(run), "sampled": play_agents(run, greedy=False)}
     return {"greedy": play(run, a3c.load(run)), "sampled": play(run, a3c.load(run, seed=0), greedy=False)}
 
 

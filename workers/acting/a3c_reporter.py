@@ -9,7 +9,7 @@ from a3c.arrays import Array
 from a3c.data.rollout import Rollout
 from a3c.errors import NonFinite
 from a3c.learning.losses import Stats
-from a3c.policies.normalize import merge
+from a3c.policies.normalize import Normalizer, merge
 from a3c.transport import protocol
 from a3c.workers.acting.variants import AnyCollector
 from a3c.workers.transport.actor_socket import ActorSocket
@@ -22,15 +22,15 @@ NUMBERS_TO_MEASURE_AT_ONCE = 2000  # fewer take almost as long, since the calls 
 class Reporter:
     """Sums up what an actor did, for the learner, which owns normaliser, metrics and checkpoints."""
 
-    def __init__(self, collector: AnyCollector, socket: ActorSocket) -> None:
-        self._collector, self._socket = collector, socket
+    def __init__(self, collector: AnyCollector, normalizer: Normalizer, socket: ActorSocket) -> None:
+        self._collector, self._normalizer, self._socket = collector, normalizer, socket
         self._progress = self._blank()
         self._unmeasured: list[Array] = []
         self._interval = self._due = 0.0
 
     def updated(self, rollout: Rollout, stats: Stats, lag: int) -> None:
         progress = self._progress
-        self._unmeasured.append(self._collector.policy.normalizer.samples(rollout))
+        self._unmeasured.append(self._normalizer.samples(rollout))
         if sum(samples.size for samples in self._unmeasured) >= NUMBERS_TO_MEASURE_AT_ONCE:
             self._measure()
         progress.stats = {name: progress.stats.get(name, 0.0) + value for name, value in stats.items()}
@@ -61,10 +61,8 @@ class Reporter:
 
     def _measure(self) -> None:
         if self._unmeasured:
-            moments = self._collector.policy.normalizer.measure_samples(np.concatenate(self._unmeasured))
+            moments = self._normalizer.measure_samples(np.concatenate(self._unmeasured))
             self._progress.moments, self._unmeasured = merge(self._progress.moments, moments), []
 
     def _blank(self) -> protocol.Progress:
-        return protocol.Progress(
-            0, self._socket.worker, np.zeros_like(self._collector.policy.normalizer.statistics)
-        )
+        return protocol.Progress(0, self._socket.worker, np.zeros_like(self._normalizer.statistics))

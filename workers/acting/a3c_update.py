@@ -8,6 +8,7 @@ from a3c.errors import NonFinite
 from a3c.learning.failures import FailedSteps
 from a3c.learning.gae import gae
 from a3c.learning.losses import actor_critic_gradient, evaluate_rollout
+from a3c.policies.network_policy import NetworkPolicy
 from a3c.policies.normalize import COUNT
 from a3c.transport.shared_memory import SharedModel
 from a3c.workers.acting.a3c_reporter import Reporter
@@ -23,15 +24,16 @@ class A3CActor:
         self, config: Config, collector: AnyCollector, socket: ActorSocket, shared: SharedModel
     ) -> None:
         self._config, self._collector, self._shared = config, collector, shared
-        self._optimizer = shared.optimizer()
-        self._reporter = Reporter(collector, socket)
+        assert isinstance(collector.policy, NetworkPolicy), "A3C refuses several agents"
+        self._policy, self._optimizer = collector.policy, shared.optimizer()
+        self._reporter = Reporter(collector, self._policy.normalizer, socket)
         self._published, self._worker = socket.published, socket.worker
         self._publications = 0
         self._failed_steps = FailedSteps(config)
 
     def step(self, *, wait: bool = True) -> None:
         """One iteration of A3C (Mnih et al. 2016, algorithm S3)."""
-        config, shared, policy = self._config, self._shared, self._collector.policy
+        config, shared, policy = self._config, self._shared, self._policy
         if not self._may_run(wait):
             return
         version = shared.version.total
@@ -74,5 +76,5 @@ class A3CActor:
         os.sched_yield()
         self._collector.vitals.enter(Phase.INFERENCE)
         if self._published.publications != self._publications:
-            self._publications = self._published.clone_into(self._collector.policy).publications
+            self._publications = self._published.clone_into(self._policy).publications
         return True

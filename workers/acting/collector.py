@@ -14,8 +14,8 @@ from a3c.data.rollout import Episode, Rollout
 from a3c.data.spaces import MASK
 from a3c.journal.file import Journal, JournalShape
 from a3c.journal.reading import Reading, read
+from a3c.multiagent.choosing import ActorPolicy
 from a3c.policies.distributions import NoisePool
-from a3c.policies.network_policy import NetworkPolicy
 from a3c.workers.acting.teacher import Teacher
 from a3c.workers.envs.adapters.base import EnvAdapter
 from a3c.workers.vitals import Phase, Vitals
@@ -32,7 +32,7 @@ class Collector:
     def __init__(
         self,
         config: Config,
-        policy: NetworkPolicy,
+        policy: ActorPolicy,
         envs: EnvAdapter,
         rng: np.random.Generator,
         vitals: Vitals,

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from a3c.config.settings import Config
+from a3c.multiagent.choosing import ActorPolicy
 from a3c.policies.folded import can_fold
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.workers.acting.collector import Collector
@@ -18,12 +19,14 @@ from a3c.workers.vitals import Vitals
 
 def collector_for(
     config: Config,
-    policy: NetworkPolicy,
+    policy: ActorPolicy,
     envs: EnvAdapter,
     rng: np.random.Generator,
     vitals: Vitals,
     journal: Path | None = None,
 ) -> Collector:
+    if not isinstance(policy, NetworkPolicy):
+        return Collector(config, policy, envs, rng, vitals, journal)
     if isinstance(envs, GoalAdapter):
         return HindsightCollector(config, policy, envs, rng, vitals, journal)
     is_lone = isinstance(envs, PlainAdapter) and envs.count == 1

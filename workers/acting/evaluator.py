@@ -13,7 +13,7 @@ from a3c.arrays import Arrays
 from a3c.demonstrations.trace_columns import flatten_info, observation_columns
 from a3c.errors import UsageError
 from a3c.journal.step import End
-from a3c.policies.acting import ActingPolicy
+from a3c.multiagent.lineup import Lineup
 from a3c.storage.checkpoint import Checkpoint
 from a3c.workers.acting.teacher import Teacher
 from a3c.workers.acting.video import recording
@@ -21,6 +21,8 @@ from a3c.workers.envs.adapters import open_envs
 from a3c.workers.envs.adapters.base import EnvAdapter
 from a3c.workers.envs.instance import draw_seed, seed_globals
 from a3c.workers.envs.setup import EnvSetup
+from a3c.workers.multiagent.match import Entrant, Match, Score
+from a3c.workers.multiagent.opponents import opponent_for
 from a3c.workers.vitals import Phase, Vitals
 
 MAX_STEPS = 30_000  # just over the longest Atari game
@@ -39,6 +41,7 @@ class EvaluationSpec:
     task: int | None = None  # unset, all
     by_teacher: bool = False
     traced: bool = False
+    agent: str | None = None  # of several, the agent or the policy to score; unset, all
 
     @property
     def player(self) -> str:
@@ -62,7 +65,7 @@ class EpisodeResult:
     """One episode of an evaluation. `capped` says that it was stopped at `max_steps`."""
 
     index: int
-    score: float
+    score: Score
     length: int
     capped: bool
     steps: list[TracedStep]  # empty unless they were asked for
@@ -88,10 +91,9 @@ def play(
     `tries` has the index of each episode to play, and how often it has failed already.
     """
     vitals.enter(Phase.STARTING)
-    teacher, spaces = checkpoint.config.teacher, checkpoint.spaces
-    policy = Teacher(teacher, spaces) if teacher and spec.by_teacher else checkpoint.policy()
+    entrant, spaces = _entrant(checkpoint, setup, spec), checkpoint.spaces
     rng = np.random.default_rng([spec.seed, worker])
-    with open_envs(setup, 1, worker, rng, vitals) as envs, recording(spec.video, envs) as record:
+    with open_envs(setup, 1, worker, rng, vitals) as envs, recording(spec.video, envs, entrant) as record:
         if difference := envs.spaces.difference(spaces, any_version=checkpoint.config.has_variants):
             raise UsageError(f"this policy cannot act in {setup.config.simulator}: {difference}")
         for index, failed in tries.items():
@@ -102,21 +104,32 @@ def play(
                 seed_globals(rng := np.random.default_rng(seed))
                 vitals.enter(Phase.STARTING)
                 envs.restart(0, seed)
-                policy.reset(range(envs.count))
-                if result := _episode(policy, envs, spec, rng, vitals, record):
+                entrant.policy.reset(range(envs.count))
+                entrant.begin(index, rng)
+                if result := _episode(entrant, envs, spec, rng, vitals, record):
                     yield EpisodeResult(index, *result)
                     break
                 yield FailedTry(index)
 
 
+def _entrant(checkpoint: Checkpoint, setup: EnvSetup, spec: EvaluationSpec) -> Entrant:
+    teacher, spaces = checkpoint.config.teacher, checkpoint.spaces
+    if teacher and spec.by_teacher:
+        return Entrant(Teacher(teacher, spaces), spaces)
+    policy = checkpoint.whole_policy()
+    if isinstance(policy, Lineup):
+        return Match(policy, opponent_for(setup.config, spaces), spec.agent)
+    return Entrant(policy, spaces)
+
+
 def _episode(
-    policy: ActingPolicy,
+    entrant: Entrant,
     envs: EnvAdapter,
     spec: EvaluationSpec,
     rng: np.random.Generator,
     vitals: Vitals,
     record: Callable[[], None],
-) -> tuple[float, int, bool, list[TracedStep]] | None:
+) -> tuple[Score, int, bool, list[TracedStep]] | None:
     """Follows the first env only: a factory's vector env may have more."""
     observations, state, score = envs.buffer.arrays, None, 0.0
     steps: list[TracedStep] = []
@@ -124,7 +137,7 @@ def _episode(
     for length in range(1, spec.max_steps + 1):
         vitals.enter(Phase.SIMULATOR)
         record()
-        actions, _, state = policy.step(observations, state, None if spec.greedy else rng)
+        actions, _, state = entrant.policy.step(observations, state, None if spec.greedy else rng)
         envs.record.ends.fill(End.NONE)
         seen = {name: observations[name][0].copy() for name in traced}
         info: dict[str, float | str] = {}
@@ -136,6 +149,8 @@ def _episode(
         if spec.traced:
             own = [number for leaf in envs.decoder.leaves for number in leaf(actions[:1]).flat]
             steps.append(TracedStep(seen, own, reward, end, info))
+        if end in (End.TERMINATED, End.TRUNCATED):
+            return entrant.score(score, envs.record.final_observations), length, False, steps
         if end:
-            return (score, length, False, steps) if end in (End.TERMINATED, End.TRUNCATED) else None
-    return score, spec.max_steps, True, steps
+            return None
+    return entrant.score(score, observations), spec.max_steps, True, steps

@@ -3,6 +3,7 @@
 from time import monotonic
 
 from a3c.policies.folded import FoldedPolicy
+from a3c.policies.network_policy import NetworkPolicy
 from a3c.workers.acting.collector import Collector
 from a3c.workers.envs.adapters.plain import PlainAdapter
 from a3c.workers.vitals import Phase
@@ -11,6 +12,7 @@ from a3c.workers.vitals import Phase
 class LoneEnvCollector(Collector):
     """Gives the same rollouts as `Collector`, in fewer calls: see `FoldedPolicy` for why that matters."""
 
+    policy: NetworkPolicy
     _envs: PlainAdapter
     _folded_from = (b"", b"")
 

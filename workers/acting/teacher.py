@@ -23,8 +23,8 @@ class Teacher(ActingPolicy):
     A class is built anew for each episode of each env, so that it can keep a state such as an integral.
     """
 
-    def __init__(self, reference: str, spaces: Spaces) -> None:
-        self._reference, self._spaces = reference, spaces
+    def __init__(self, reference: str, spaces: Spaces, role: str = "teacher") -> None:
+        self._name, self._spaces = f"the {role} {reference}", spaces
         self._source: Any = references.resolve(reference)
         self._is_class = inspect.isclass(self._source)
         self._leaves = ActionDecoder(spaces).leaves
@@ -51,7 +51,7 @@ class Teacher(ActingPolicy):
         except Exception as error:
             last = traceback.extract_tb(error.__traceback__)[-1]
             where = f"in line {last.lineno} of {last.filename}"
-            raise UsageError(f"the teacher {self._reference} raised {error!r}, {where}") from error
+            raise UsageError(f"{self._name} raised {error!r}, {where}") from error
         action = self._encoded(own)
         if MASK in row and is_masked_out(self._spaces, action[None], row[MASK]).any():
             raise self._illegal(own, "the env's action mask rules it out")
@@ -78,4 +78,4 @@ class Teacher(ActingPolicy):
         return np.concatenate(parts)
 
     def _illegal(self, own: Any, reason: str) -> UsageError:
-        return UsageError(f"the teacher {self._reference} gave the illegal action {own!r:.200}: {reason}")
+        return UsageError(f"{self._name} gave the illegal action {own!r:.200}: {reason}")

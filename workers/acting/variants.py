@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack
 
 from a3c.config.settings import Config
 from a3c.data.rollout import Episode, Rollout
-from a3c.policies.network_policy import NetworkPolicy
+from a3c.multiagent.choosing import ActorPolicy
 from a3c.workers.acting.collector import Collector
 from a3c.workers.vitals import Vitals
 
@@ -21,7 +21,7 @@ class VariantCollector:
     """
 
     def __init__(
-        self, config: Config, policy: NetworkPolicy, vitals: Vitals, open_collector: OpenCollector
+        self, config: Config, policy: ActorPolicy, vitals: Vitals, open_collector: OpenCollector
     ) -> None:
         self.policy, self.vitals, self.version = policy, vitals, 0
         self._open_collector = open_collector

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from a3c.arrays import Array
-from a3c.data.spaces import channels_first
+from a3c.arrays import Array, Arrays
+from a3c.data.spaces import Spaces, channels_first
 from a3c.errors import UsageError, import_extra
 from a3c.workers.envs.adapters.base import EnvAdapter
+from a3c.workers.multiagent.match import Entrant
 
 DEFAULT_FRAME_RATE = 25
 MAX_GIF_FRAME_RATE = 50  # viewers slow a faster gif down to 10 frames a second
@@ -19,7 +20,7 @@ MAX_GIF_FRAMES = 1_000  # a gif is assembled in memory
 
 
 @contextmanager
-def recording(path: Path | None, envs: EnvAdapter) -> Iterator[Callable[[], None]]:
+def recording(path: Path | None, envs: EnvAdapter, entrant: Entrant) -> Iterator[Callable[[], None]]:
     """Gives a function that adds the first env's present frame. Without a path, it does nothing."""
     if path is None:
         yield lambda: None
@@ -37,16 +38,16 @@ def recording(path: Path | None, envs: EnvAdapter) -> Iterator[Callable[[], None
             if steps_since_frame or frames >= most:
                 return
             frame = envs.render()
-            writer.append_data(_observed_image(envs) if frame is None else frame)
+            writer.append_data(_observed_image(*entrant.view(envs.buffer.arrays)) if frame is None else frame)
 
         yield record
 
 
-def _observed_image(envs: EnvAdapter) -> Array:
+def _observed_image(spaces: Spaces, observations: Arrays) -> Array:
     """The newest frame that the policy sees, for an env that draws nothing itself."""
-    for leaf in envs.spaces.observations:
+    for leaf in spaces.observations:
         if leaf.kind == "image":
-            image = envs.buffer.arrays[leaf.name][0]
+            image = observations[leaf.name][0]
             if not channels_first(leaf.shape):
                 image = np.moveaxis(image, -1, -3)
             planes = image.reshape(leaf.input_shape)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import cloudpickle
 import gymnasium as gym
@@ -19,6 +19,7 @@ from a3c.workers.envs.lookup import find_env
 from a3c.workers.envs.setup import EnvContext
 from a3c.workers.envs.sources.older_apis import TodaysApi, as_gymnasium
 from a3c.workers.envs.sources.program import ProgramEnv
+from a3c.workers.multiagent.apis import as_joint_env, has_several_agents
 
 AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
 EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
@@ -41,15 +42,21 @@ def find_source(config: Config, pickled_factory: bytes | None) -> EnvSpec | Call
 
 def make_env(source: EnvSpec | Callable[..., Any], config: Config, optional: OptionalArguments) -> AnyEnv:
     """One env, or a native vector env."""
+    wrappers = list(config.wrappers)
     if isinstance(source, EnvSpec):
-        env = _from_spec(source, config, optional)
+        env: Any = _from_spec(source, config, optional)
     else:
-        env = _limited(as_gymnasium(source(**_arguments(source, config, optional)), config.simulator), config)
-    for wrapper in config.wrappers:
+        env = source(**_arguments(source, config, optional))
+        while wrappers and has_several_agents(env):  # such as SuperSuit's, or one that leaves a single agent
+            env = references.call(wrappers.pop(0), env)
+        if has_several_agents(env):
+            return as_joint_env(env, config)
+        env = _limited(as_gymnasium(env, config.simulator), config)
+    for wrapper in wrappers:
         if wrapper.startswith("gymnasium.") and isinstance(env, gym.Env):
             env = TodaysApi(env)  # only a step would show that it gives four values
         env = as_gymnasium(references.call(wrapper, env), wrapper)
-    return env
+    return cast(AnyEnv, env)
 
 
 def _from_spec(spec: EnvSpec, config: Config, optional: OptionalArguments) -> AnyEnv:

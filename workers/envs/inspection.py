@@ -17,12 +17,13 @@ from a3c.data.masks import NOTHING_LEGAL, leaves_nothing_legal, mask_is_late
 from a3c.data.observations import ObservationBuffer
 from a3c.data.spaces import MASK, Spaces
 from a3c.journal.step import MAX_REWARD
-from a3c.policies.acting import RandomPolicy
+from a3c.multiagent.choosing import random_policy
 from a3c.workers.envs.instance import EnvInstance
 from a3c.workers.envs.results import read_step, read_vector_step, resets_in_same_step
 from a3c.workers.vitals import Phase, Vitals
 
 ASSUMED_EPISODE_STEPS = 1000  # where none was seen to end
+OUTSIDE = "an observation is outside its space"
 ONE_STEP = "episodes last one step; if they should not, check the order of a step's values, and the reset"
 OVERWRITTEN = (
     "each final observation equals the next episode's first; if the env reuses its array, return a copy"
@@ -106,7 +107,7 @@ class Inspection:
     def steps(self, steps: int, seconds: float) -> Iterator[int]:
         """Takes up to that many, for up to that long. After each, it yields how many `findings` covers."""
         findings, decoder = self.findings, ActionDecoder(self.findings.spaces)
-        policy = RandomPolicy(findings.spaces)
+        policy = random_policy(findings.spaces)
         began, cpu_began = time.perf_counter(), time.process_time()
         while len(findings.step_seconds) < steps and time.perf_counter() - began < seconds:
             self._vitals.enter(Phase.SIMULATOR)
@@ -194,14 +195,18 @@ class Inspection:
         for leaf in spaces.observations:
             space, given = leaf.pick(self._env.observation_space), leaf.pick(observation)
             if isinstance(space, Box):
-                values = arrays[leaf.name].reshape(space.shape)
-                is_inside = is_inside and bool(((space.low <= values) & (values <= space.high)).all())
+                is_inside = is_inside and is_within(space, arrays[leaf.name])
                 note = f"{leaf.name} comes as {np.asarray(given).dtype}, and is converted to {leaf.dtype}"
                 if np.asarray(given).dtype != leaf.dtype and note not in self.findings.notes:
                     self.findings.notes.append(note)
-        self._expect(is_inside, "an observation is outside its space", observation)
+        self._expect(is_inside, OUTSIDE, observation)
 
     def _expect(self, holds: object, rule: str, case: object) -> None:
         if not holds and rule not in self.findings.problems:
             where = f"at step {len(self.findings.step_seconds)}"
             self.findings.problems[rule] = f"{where}: {' '.join(repr(case).split())[:200]}"
+
+
+def is_within(space: Box, values: Array) -> bool:
+    values = values.reshape(space.shape)
+    return bool(((space.low <= values) & (values <= space.high)).all())

@@ -25,6 +25,7 @@ from a3c.workers.envs.factory import OptionalArguments, find_source, make_env
 from a3c.workers.envs.mask_method import with_mask_in_info
 from a3c.workers.envs.results import read_reset
 from a3c.workers.envs.setup import EnvContext, EnvSetup
+from a3c.workers.multiagent.joint_env import JointEnv
 
 log = logging.getLogger(__name__)
 PORTS = range(20_000, 32_768)  # below the range that outgoing connections draw from
@@ -59,11 +60,16 @@ class EnvInstance:
 
     def spaces(self, info: dict[str, Any]) -> Spaces:
         """`info` is that of a reset."""
-        found = read_spaces(*self._gym_spaces(self.env), info, rules=self._setup.config.input_rules)
+        if isinstance(self.env, JointEnv):
+            found = self.env.spaces
+        else:
+            found = read_spaces(*self._gym_spaces(self.env), info, rules=self._setup.config.input_rules)
         version = getattr(self._own, "version", getattr(self._own.unwrapped, "version", ""))
         return dataclasses.replace(found, version=str(version))
 
     def notes(self, spaces: Spaces) -> list[str]:
+        if isinstance(self.env, JointEnv):
+            return self.env.notes
         return notes_on(self._gym_spaces(self.env)[0], spaces)
 
     def close(self) -> None:

@@ -16,6 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from a3c import references
 from a3c.errors import UsageError, import_extra, unknown
+from a3c.workers.multiagent.lookup import find_pettingzoo_env
 
 
 def find_env(name: str) -> EnvSpec | Callable[..., Any]:
@@ -34,6 +35,8 @@ def find_env(name: str) -> EnvSpec | Callable[..., Any]:
         return make
     if env_id in gym.registry:
         return gym.registry[env_id]
+    if make := find_pettingzoo_env(env_id):
+        return make
     if not colon and os.path.isfile(name):
         raise UsageError(
             f"{name} is a file; give --env module:callable for Python, or else --program COMMAND"

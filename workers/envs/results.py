@@ -21,7 +21,7 @@ def read_step(result: Any) -> StepResult:
     except (TypeError, ValueError):
         result = _from_four_values(result)
     observation, reward, terminated, truncated, info = result
-    return observation, _number(reward), terminated, truncated, _info(info)
+    return observation, read_reward(reward), terminated, truncated, read_info(info)
 
 
 def read_vector_step(result: Any, count: int) -> tuple[Any, Array, Any, Any, dict[str, Any]]:
@@ -35,7 +35,7 @@ def read_vector_step(result: Any, count: int) -> tuple[Any, Array, Any, Any, dic
         raise UsageError(
             f"step() gave rewards of shape {rewards.shape}; it must be one for each of {count} envs"
         )
-    return observations, rewards.ravel(), terminated, truncated, _info(info)
+    return observations, rewards.ravel(), terminated, truncated, read_info(info)
 
 
 def resets_in_same_step(env: VectorEnv[Any, Any, Any]) -> bool:
@@ -53,7 +53,7 @@ def read_reset(result: Any, observation_space: Any) -> tuple[Any, dict[str, Any]
         raise UsageError("reset() gave None; it must return (observation, info)")
     is_pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping | None)
     if is_pair and not _is_an_observation(result, observation_space):
-        return result[0], _info(result[1])
+        return result[0], read_info(result[1])
     return result, {}
 
 
@@ -69,11 +69,11 @@ def _from_four_values(result: Any) -> StepResult:
         found = f"{len(result)} values" if isinstance(result, tuple | list) else f"a {type(result).__name__}"
         raise UsageError(f"step() gave {found}; return (observation, reward, terminated, truncated, info)")
     observation, reward, done, info = result
-    truncated = bool(done) and bool(_info(info).get("TimeLimit.truncated"))
+    truncated = bool(done) and bool(read_info(info).get("TimeLimit.truncated"))
     return observation, reward, bool(done) and not truncated, truncated, info
 
 
-def _number(reward: Any) -> float:
+def read_reward(reward: Any) -> float:
     if isinstance(reward, float | int | np.number):
         return float(reward)
     array = np.asarray(reward)
@@ -84,7 +84,7 @@ def _number(reward: Any) -> float:
     return float(array.item())
 
 
-def _info(info: Any) -> dict[str, Any]:
+def read_info(info: Any) -> dict[str, Any]:
     if isinstance(info, Mapping):
         return info if type(info) is dict else dict(info)
     if info is None or (isinstance(info, list | tuple | str) and not info):

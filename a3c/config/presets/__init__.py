@@ -1,7 +1,7 @@
 """Settings that are tuned for a family of envs. A preset is a TOML file in this folder.
 
 In it, `envs` is a pattern for the ids that choose it, and a table named after an algorithm holds what
-applies to that algorithm alone.
+applies to that algorithm alone. There, `least_updates` lowers `batch` in a run too short for that many.
 """
 
 import re
@@ -11,6 +11,9 @@ from typing import Any
 
 from a3c.config import parsers
 from a3c.errors import unknown
+
+AGENTS, SELF_PLAY = "agents", "self-play"
+LEAST_BATCH = 256
 
 
 def names() -> list[str]:
@@ -33,12 +36,24 @@ def choose(typed: str, env: str, *, only_if_needed: bool = False) -> str:
     return preset
 
 
+def for_agents(*, self_play: bool, is_discrete: bool) -> str:
+    return SELF_PLAY if self_play and is_discrete else AGENTS
+
+
 def settings(preset: str, algo: str) -> dict[str, Any]:
     tables = _read(preset)
     general = {
         name: value for name, value in tables.items() if name != "envs" and not isinstance(value, dict)
     }
     return general | dict(tables.get(algo, {}))
+
+
+def fitted(settings: dict[str, Any], steps: int | None) -> dict[str, Any]:
+    """Settings that have a preset's among them, for a run of that length."""
+    settings = dict(settings)
+    if (updates := settings.pop("least_updates", None)) and steps:
+        settings["batch"] = min(settings["batch"], max(LEAST_BATCH, steps // updates))
+    return settings
 
 
 def _read(preset: str) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""PettingZoo envs in a worker: finding one, stepping it as a joint env, checking it, and evaluating."""
