@@ -120,6 +120,15 @@ CONTESTS = {
         mujoco(CHEETAH) | algorithms(CHEETAH, "--preset mujoco --steps 400k", "IMPALA", "A3C"), target=1443
     ),
     "hopper": Contest(mujoco("Metered-Hopper-v5"), target=2383),
+    "spread": Contest(
+        {
+            "PPO": ours("metered_agents:spread", "", to_end=False),
+            "SB3 PPO": Entrant("{here}/entrants/peer_supersuit.py {seed}", "supersuit", seconds=750),
+            "RLlib PPO": Entrant("{here}/entrants/peer_rllib_agents.py {seed}", "rllib", seconds=750),
+        },
+        target=-11,
+        seeds=5,
+    ),
     "memory": Contest(
         {
             f"{algo}, {workers} workers, {steps} steps": ours(

@@ -10,12 +10,14 @@ SIMULATORS = ("gymnasium", "box2d", "pygame-ce", "mujoco", "imageio", "ale-py", 
 PEERS = {
     "sb3": (["stable-baselines3==2.9.*"], ("torch", *SIMULATORS)),
     "sbx": (["sbx-rl==0.28.*"], ("torch", *SIMULATORS)),
+    "supersuit": (["stable-baselines3==2.9.*", "supersuit==3.11.*"], ("torch", "pettingzoo", "mpe2")),
     "sample_factory": (["sample-factory==2.1.1"], ("torch",)),
-    "rllib": (["ray[rllib]==2.61.*"], ("torch",)),
+    "rllib": (["ray[rllib]==2.61.*"], ("torch", "pettingzoo", "mpe2")),
 }
 MODULES = {
     "sb3": "stable_baselines3",
     "sbx": "sbx",
+    "supersuit": "stable_baselines3, supersuit",
     "sample_factory": "sample_factory.train",
     "rllib": "ray.rllib.algorithms",
 }
