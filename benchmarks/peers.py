@@ -1,44 +1,63 @@
 """Installs each peer from PyPI in a virtual environment of its own, as they need different Gymnasiums."""
 
+import os
 import subprocess
 import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SIMULATORS = ("gymnasium", "box2d", "pygame-ce", "mujoco", "imageio", "ale-py", "opencv-python-headless")
-# The peer's own packages, and those that it takes in the version that a3c is measured with.
+SB3 = "stable-baselines3==2.9.*"
+
+
+@dataclass(frozen=True)
+class Peer:
+    """A package without a version of its own gets the one that a3c is measured with."""
+
+    packages: tuple[str, ...]
+    modules: str  # that a run imports
+    built_against_them: tuple[str, ...] = ()  # source packages
+    build_variables: Mapping[str, str] = field(default_factory=dict)
+
+
 PEERS = {
-    "sb3": (["stable-baselines3==2.9.*"], ("torch", *SIMULATORS)),
-    "sbx": (["sbx-rl==0.28.*"], ("torch", *SIMULATORS)),
-    "supersuit": (["stable-baselines3==2.9.*", "supersuit==3.11.*"], ("torch", "pettingzoo", "mpe2")),
-    "sample_factory": (["sample-factory==2.1.1"], ("torch",)),
-    "rllib": (["ray[rllib]==2.61.*"], ("torch", "pettingzoo", "mpe2")),
-}
-MODULES = {
-    "sb3": "stable_baselines3",
-    "sbx": "sbx",
-    "supersuit": "stable_baselines3, supersuit",
-    "sample_factory": "sample_factory.train",
-    "rllib": "ray.rllib.algorithms",
+    "sb3": Peer((SB3, "torch", *SIMULATORS), "stable_baselines3"),
+    "sbx": Peer(("sbx-rl==0.28.*", "torch", *SIMULATORS), "sbx"),
+    "supersuit": Peer(
+        (SB3, "supersuit==3.11.*", "torch", "pettingzoo", "mpe2"), "stable_baselines3, supersuit"
+    ),
+    "sample_factory": Peer(("sample-factory==2.1.1", "torch"), "sample_factory.train"),
+    "rllib": Peer(("ray[rllib]==2.61.*", "torch", "pettingzoo", "mpe2"), "ray.rllib.algorithms"),
+    "rltools": Peer(("rltools[mkl]==2.2.*", "gymnasium", "mujoco", "imageio"), "rltools"),
+    # Without NO_OCEAN, its build downloads what its own envs need.
+    "pufferlib": Peer(
+        ("torch", "numpy<2", "wheel", "heavyball<2"),
+        "pufferlib.pufferl",
+        ("pufferlib==3.0.0",),
+        {"NO_OCEAN": "1"},
+    ),
 }
 
 
-def python_of(peer: str) -> Path:
-    own, shared = PEERS[peer]
-    pins = {
-        line.partition("==")[0].lower(): line for line in (ROOT / "constraints.txt").read_text().split("\n")
-    }
-    packages = [*own, *(pins.get(name, name) for name in shared)]
-    folder = ROOT / "build/peers" / peer
-    marker = folder / "installed"
-    if not marker.exists() or marker.read_text().split() != packages:
-        print(f"installing {own[0]} in {folder}", file=sys.stderr, flush=True)
+def python_of(name: str) -> Path:
+    peer, folder = PEERS[name], ROOT / "build/peers" / name
+    pins = {line.partition("==")[0].lower(): line for line in (ROOT / "constraints.txt").read_text().split()}
+    packages = [pins.get(package, package) for package in peer.packages]
+    marker, wanted = folder / "installed", [*packages, *peer.built_against_them]
+    if not marker.exists() or marker.read_text().split() != wanted:
+        print(f"installing {name} in {folder}", file=sys.stderr, flush=True)
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", *packages], check=True)
-        marker.write_text("\n".join(packages))
+        install = [folder / "bin/python", "-m", "pip", "install", "--quiet"]
+        subprocess.run([*install, *packages], check=True)
+        if peer.built_against_them:
+            words = [*install, "--no-build-isolation", *peer.built_against_them]
+            subprocess.run(words, check=True, env={**os.environ, **peer.build_variables})
+        marker.write_text("\n".join(wanted))
     return folder / "bin/python"
 
 
-def warm_up(peer: str) -> None:
+def warm_up(name: str) -> None:
     """Reads the peer into the page cache, so that it is not charged for a slow disk."""
-    subprocess.run([python_of(peer), "-c", f"import {MODULES[peer]}"], check=True, capture_output=True)
+    subprocess.run([python_of(name), "-c", f"import {PEERS[name].modules}"], check=True, capture_output=True)
