@@ -56,7 +56,7 @@ lint: .venv/.dev
 bench: .venv/.bench
 	$(BIN)/python benchmarks/suite.py $(ARGS)
 
-.venv/.core: setup.cfg constraints.txt
+.venv/.core: setup.cfg setup.py constraints.txt $(wildcard a3c/kernels/*.[ch])
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e .
 	@$(BIN)/python -m compileall -q a3c workers learner launch

@@ -20,6 +20,7 @@ class Peer:
     modules: str  # that a run imports
     built_against_them: tuple[str, ...] = ()  # source packages
     build_variables: Mapping[str, str] = field(default_factory=dict)
+    build_prelude: str = ""  # a line of Python that runs before the build does
 
 
 PEERS = {
@@ -31,12 +32,13 @@ PEERS = {
     "sample_factory": Peer(("sample-factory==2.1.1", "torch"), "sample_factory.train"),
     "rllib": Peer(("ray[rllib]==2.61.*", "torch", "pettingzoo", "mpe2"), "ray.rllib.algorithms"),
     "rltools": Peer(("rltools[mkl]==2.2.*", "gymnasium", "mujoco", "imageio"), "rltools"),
-    # Without NO_OCEAN, its build downloads what its own envs need.
+    # Without NO_OCEAN, its build downloads what its own envs need. With nvcc on the PATH, it wants CUDA.
     "pufferlib": Peer(
         ("torch", "numpy<2", "wheel", "heavyball<2"),
         "pufferlib.pufferl",
         ("pufferlib==3.0.0",),
-        {"NO_OCEAN": "1"},
+        {"NO_OCEAN": "1", "PATH": os.defpath},
+        "import builtins; builtins.c_extension_paths = []",  # its setup.py forgets this under NO_OCEAN
     ),
 }
 
@@ -52,6 +54,7 @@ def python_of(name: str) -> Path:
         install = [folder / "bin/python", "-m", "pip", "install", "--quiet"]
         subprocess.run([*install, *packages], check=True)
         if peer.built_against_them:
+            next(folder.glob("lib/*/site-packages")).joinpath("prelude.pth").write_text(peer.build_prelude)
             words = [*install, "--no-build-isolation", *peer.built_against_them]
             subprocess.run(words, check=True, env={**os.environ, **peer.build_variables})
         marker.write_text("\n".join(wanted))

@@ -1,21 +1,26 @@
-"""What one SAC update costs at HalfCheetah's sizes, beside its matrix products alone.
+"""What one SAC update costs at HalfCheetah's sizes, beside its matrix products alone, and beside rl-tools'.
 
 An update is all that the learner's job does for it, from drawing the minibatch to the delta for the actors.
-The three measurements take turns on one core, and each ratio is the median over the turns.
+The measurements take turns on one core, and each ratio is the median over the turns.
 """
 
 import itertools
 import os
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in a learner's process; it is read as NumPy is imported
+# As in a learner's process. These are read as NumPy is imported, and may name a lesser processor than this.
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
+os.environ.pop("OPENBLAS_CORETYPE", None)
+os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 import numpy as np
 from gymnasium.spaces import Box
+from peers import ROOT, python_of
 
 import a3c
 from a3c.config.layers import resolve
@@ -100,12 +105,31 @@ def products_alone() -> Callable[[], None]:
     return turn
 
 
+def updates_of(peer: subprocess.Popen[str]) -> Callable[[], None]:
+    assert peer.stdout
+    while (line := peer.stdout.readline()) != "ready\n":
+        if not line:
+            raise SystemExit("rl-tools did not start")
+
+    def turn() -> None:
+        print(UPDATES_PER_TURN, file=peer.stdin, flush=True)
+        assert peer.stdout and peer.stdout.readline()
+
+    return turn
+
+
 def main() -> None:
-    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+    command = [python_of("rltools"), ROOT / "benchmarks/entrants/peer_rltools.py", "updates"]
+    with (
+        tempfile.TemporaryDirectory() as first,
+        tempfile.TemporaryDirectory() as second,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer,
+    ):
         work = {
             "products alone": products_alone(),
             "100k steps held": updates_with(100_000, Path(first)),
             "1M steps held": updates_with(1_000_000, Path(second)),
+            "rl-tools": updates_of(peer),
         }
         times: dict[str, list[float]] = {name: [] for name in work}
         for _ in range(TURNS):

@@ -8,8 +8,10 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from a3c import kernels
 from a3c.arrays import Array
 from a3c.errors import NonFinite
+from a3c.kernels.interface import Kernels
 
 
 class Optimizer(ABC):
@@ -45,7 +47,11 @@ class RMSProp(Optimizer):
         return size
 
     def _scaled(self, gradient: Array, factor: float) -> Array:
-        work: Array = np.square(gradient)
+        work = np.empty_like(gradient)
+        if compiled := _kernels_for(gradient):
+            compiled.rmsprop(self.state, gradient, work, self.decay, self.epsilon, factor)
+            return work
+        np.square(gradient, out=work)
         _move_towards(self.state, work, 1 - self.decay, work)
         np.sqrt(np.add(self.state, self.epsilon, out=work), out=work)
         np.divide(gradient, work, out=work)
@@ -63,20 +69,32 @@ class Adam(Optimizer):
         return 2 * size + 1
 
     def _scaled(self, gradient: Array, factor: float) -> Array:
-        mean, square = self.state[:-1].reshape(2, -1)
         self.state[-1] += 1  # float32 stops counting at 2^24, long after the corrections reach 1
         first, second = (1 - beta ** float(self.state[-1]) for beta in self.betas)
+        epsilon, factor = self.epsilon * math.sqrt(second), factor * math.sqrt(second) / first
         work = np.empty_like(gradient)
+        if compiled := _kernels_for(gradient):
+            compiled.adam(
+                self.state[:-1], gradient, work, 1 - self.betas[0], 1 - self.betas[1], epsilon, factor
+            )
+            return work
+        mean, square = self.state[:-1].reshape(2, -1)
         _move_towards(mean, gradient, 1 - self.betas[0], work)
         _move_towards(square, np.square(gradient, out=work), 1 - self.betas[1], work)
         np.sqrt(square, out=work)
-        work += self.epsilon * math.sqrt(second)
+        work += epsilon
         np.divide(mean, work, out=work)
-        work *= factor * math.sqrt(second) / first
+        work *= factor
         return work
 
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {"rmsprop": RMSProp, "adam": Adam}
+
+
+def _kernels_for(gradient: Array) -> Kernels | None:
+    """A rule of the user's may give any array."""
+    is_usual = gradient.dtype == np.float32 and gradient.flags.c_contiguous
+    return kernels.load() if is_usual else None
 
 
 def _move_towards(average: Array, sample: Array, rate: float, work: Array) -> None:

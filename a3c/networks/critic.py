@@ -55,21 +55,8 @@ class Critic(Parameters):
     def forward(self, inputs: Arrays, actions: Array, *, gradient: bool = True) -> CriticPass: ...
 
 
-class HiddenPass(NamedTuple):
-    """What a hidden layer of all K critics computed. Samples lie along the last axis."""
-
-    sums: Array  # [K, H, N]
-    output: Array  # [K, H + 1, N]: the ReLU of the sums, and then their root mean square
-
-
-class NumpyCritic(Critic):
-    """MLPs on a vector observation and the action, with each layer of all K in one product.
-
-    They compute what `NormRelu` layers would, in far fewer passes over memory. A hidden layer does not divide
-    by its root mean square r, but hands r on as one more input, for the next layer's bias to multiply. That
-    makes all of the next layer's sums r times too large, which its own norm undoes. So only the quantiles
-    need a division.
-    """
+class DenseCritic(Critic):
+    """The weights of MLPs on a vector observation and the action."""
 
     def __init__(self, leaves: Sequence[Leaf], shape: CriticShape, seed: int) -> None:
         layers = shape.initial_layers(sum(leaf.size for leaf in leaves), seed)
@@ -78,15 +65,45 @@ class NumpyCritic(Critic):
         self.layout = Layout({name: array.shape for name, array in named.items()})
         self.parameters = self.layout.flatten(named)
         self._depth, self._action_size = len(layers), shape.action_size
+
+    def load(self, parameters: Array) -> None:
+        self.parameters[:] = parameters
+
+    def add(self, delta: Array) -> None:
+        self.parameters += delta
+
+    def _layers_in(self, flat: Array) -> list[tuple[Array, Array]]:
+        named = self.layout.views(flat)
+        return [(named[f"weights.{depth}"], named[f"biases.{depth}"]) for depth in range(self._depth)]
+
+
+class HiddenPass(NamedTuple):
+    """What a hidden layer of all K critics computed. Samples lie along the last axis."""
+
+    sums: Array  # [K, H, N]
+    output: Array  # [K, H + 1, N]: the ReLU of the sums, and then their root mean square
+
+
+class NumpyCritic(DenseCritic):
+    """Has each layer of all K critics in one product.
+
+    They compute what `NormRelu` layers would, in far fewer passes over memory. A hidden layer does not divide
+    by its root mean square r, but hands r on as one more input, for the next layer's bias to multiply. That
+    makes all of the next layer's sums r times too large, which its own norm undoes. So only the quantiles
+    need a division.
+    """
+
+    def __init__(self, leaves: Sequence[Leaf], shape: CriticShape, seed: int) -> None:
+        super().__init__(leaves, shape, seed)
         self._layers = self._layers_in(self.parameters)
         self._join_biases()
 
     def load(self, parameters: Array) -> None:
-        self.parameters[:] = parameters
+        super().load(parameters)
         self._join_biases()
 
     def add(self, delta: Array) -> None:
-        self.parameters += delta
+        super().add(delta)
         self._join_biases()
 
     def forward(self, inputs: Arrays, actions: Array, *, gradient: bool = True) -> CriticPass:
@@ -127,10 +144,6 @@ class NumpyCritic(Critic):
 
     def _join_biases(self) -> None:
         self._matrices = [np.concatenate(layer, axis=1) for layer in self._layers]
-
-    def _layers_in(self, flat: Array) -> list[tuple[Array, Array]]:
-        named = self.layout.views(flat)
-        return [(named[f"weights.{depth}"], named[f"biases.{depth}"]) for depth in range(self._depth)]
 
 
 def _activated(sums: Array, too_large_by: Array) -> HiddenPass:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from a3c.networks.base import (
 from a3c.networks.layout import Layout
 
 SATURATING = 32.0  # tanh gives exactly 1 for this, so a constant input of 1 can pass through a hidden layer
+WayBack = Callable[[Array, Arrays], None]  # from the outputs' gradient, fills in those of the named weights
 
 
 class TowerPass(NamedTuple):
@@ -37,14 +38,28 @@ class TowerPass(NamedTuple):
 class Tower:
     """Dense layers with an activation between them, on views of the flat parameters."""
 
-    def __init__(self, names: Sequence[str], parameters: Arrays, activation: type[Activation]) -> None:
-        self.names, self._activation = names, activation
+    def __init__(self, names: Sequence[str], parameters: Arrays, activation: str) -> None:
+        self.names, self._activation = names, ACTIVATIONS[activation]
         self._layers = [(parameters[f"{name}.weight"], parameters[f"{name}.bias"]) for name in names]
 
     def initialize(self, last_gain: float, rng: np.random.Generator) -> None:
         for weight, _ in self._layers:
             gain = last_gain if weight is self._layers[-1][0] else HIDDEN_GAIN
             weight[:] = gain * orthogonal(weight.shape, rng)
+
+    def outputs(self, inputs: Array) -> Array:
+        return self.forward(inputs).outputs
+
+    def with_way_back(self, inputs: Array) -> tuple[Array, WayBack]:
+        passed = self.forward(inputs)
+
+        def way_back(d_outputs: Array, gradients: Arrays) -> None:
+            ones = np.ones(len(inputs), np.float32)
+            for name, (seen, d_layer) in self.backward(passed, d_outputs).items():
+                np.dot(d_layer.T, seen, out=gradients[f"{name}.weight"])
+                np.dot(ones, d_layer, out=gradients[f"{name}.bias"])
+
+        return passed.outputs, way_back
 
     def forward(self, inputs: Array) -> TowerPass:
         x, hidden = inputs, []
@@ -80,7 +95,12 @@ class NumpyNetwork(Network):
     """Separate policy and value towers, with the parameter names of the equivalent torch network."""
 
     def __init__(
-        self, leaves: Sequence[Leaf], outputs: OutputLayout, hidden: Sequence[int], seed: int = 0
+        self,
+        leaves: Sequence[Leaf],
+        outputs: OutputLayout,
+        hidden: Sequence[int],
+        seed: int = 0,
+        tower: type[Tower] = Tower,
     ) -> None:
         self._outputs = outputs
         self._units = outputs.units
@@ -99,9 +119,8 @@ class NumpyNetwork(Network):
         self.layout = Layout(shapes)
         self.parameters = np.zeros(self.layout.size, np.float32)
         self._named = self.layout.views(self.parameters)
-        activation = ACTIVATIONS[outputs.activation]
-        self._policy = Tower(names["policy"], self._named, activation)
-        self._value = Tower(names["value"], self._named, activation) if outputs.has_value else None
+        self._policy = tower(names["policy"], self._named, outputs.activation)
+        self._value = tower(names["value"], self._named, outputs.activation) if outputs.has_value else None
         self._initialize(np.random.default_rng(seed))
 
     def _initialize(self, rng: np.random.Generator) -> None:
@@ -115,8 +134,11 @@ class NumpyNetwork(Network):
     def load(self, parameters: Array) -> None:
         self.parameters[:] = parameters
 
+    def add(self, delta: Array) -> None:
+        self.parameters += delta
+
     def act(self, inputs: Arrays, state: Array | None) -> tuple[Array, Array | None]:
-        return self._with_sigma(self._policy.forward(join_inputs(inputs)).outputs), state
+        return self._with_sigma(self._policy.outputs(join_inputs(inputs))), state
 
     def folded_policy(self) -> list[Array]:
         """`act` as nothing but products with tanh between them, on inputs that end in a 1."""
@@ -127,28 +149,25 @@ class NumpyNetwork(Network):
 
     def forward(self, inputs: Arrays, memory: Memory | None = None, *, gradient: bool = True) -> Forward:
         x = join_inputs(inputs)
-        policy = self._policy.forward(x)
-        value = self._value.forward(x) if self._value else None
+        units, policy_back = self._policy.with_way_back(x)
+        values, value_back = np.zeros((len(x), 1), np.float32), None
+        if self._value:
+            values, value_back = self._value.with_way_back(x)
 
         def backward(d_outputs: Array | None, d_values: Array | None) -> Array:
             flat = np.zeros(self.layout.size, np.float32)
-            named, ones = self.layout.views(flat), np.ones(len(x), np.float32)
-            layers: dict[str, tuple[Array, Array]] = {}
+            named = self.layout.views(flat)
             if d_outputs is not None:
-                layers |= self._policy.backward(policy, d_outputs[:, : self._units])
+                policy_back(d_outputs[:, : self._units], named)
                 if self._outputs.free:
-                    named["log_sigma"][:] = ones @ d_outputs[:, self._units :]
-            if d_values is not None and self._value and value:
-                layers |= self._value.backward(value, d_values.reshape(len(x), -1))
-            for name, (seen, d_layer) in layers.items():
-                np.dot(d_layer.T, seen, out=named[f"{name}.weight"])
-                np.dot(ones, d_layer, out=named[f"{name}.bias"])
+                    named["log_sigma"][:] = np.ones(len(x), np.float32) @ d_outputs[:, self._units :]
+            if d_values is not None and value_back:
+                value_back(d_values.reshape(len(x), -1), named)
             return flat
 
-        values = value.outputs if value else np.zeros((len(x), 1), np.float32)
         if values.shape[1] == 1:
             values = values[:, 0]
-        return Forward(self._with_sigma(policy.outputs), values, x[:, :0], backward)
+        return Forward(self._with_sigma(units), values, x[:, :0], backward)
 
     def factors(self, inputs: Arrays, output_gradients: Array) -> dict[str, KroneckerFactors]:
         x = join_inputs(inputs)
