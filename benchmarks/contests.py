@@ -26,7 +26,7 @@ class Entrant:
 class Contest:
     entrants: dict[str, Entrant]
     target: float = math.inf
-    seeds: int = 3
+    seeds: int = 5
 
 
 def ours(env: str, flags: str, *, to_end: bool = True, seconds: float = PEER_SECONDS) -> Entrant:
@@ -70,15 +70,15 @@ CONTESTS = {
         | {"A3C, 16 workers": ours(f"metered:{CARTPOLE}", "--preset cartpole --algo a3c --workers 16")}
         | {
             "SB3 PPO": sb3("ppo", CARTPOLE),
-            "SB3 A2C": sb3("a2c", CARTPOLE, seeds=1),
+            "SBX PPO": Entrant(f"{{here}}/entrants/peer_sbx_ppo.py {CARTPOLE} {{seed}}", "sbx"),
+            "PufferLib": Entrant(
+                f"{{here}}/entrants/peer_pufferlib.py {CARTPOLE} {{seed}} {{folder}}", "pufferlib"
+            ),
             "Sample Factory": Entrant(
                 f"{{here}}/entrants/peer_sample_factory.py {CARTPOLE} {{seed}} {{folder}}",
                 "sample_factory",
-                seeds=2,
             ),
-            "RLlib PPO": Entrant(
-                f"{{here}}/entrants/peer_rllib.py ppo {CARTPOLE} {{seed}}", "rllib", seeds=1
-            ),
+            "RLlib PPO": Entrant(f"{{here}}/entrants/peer_rllib.py ppo {CARTPOLE} {{seed}}", "rllib"),
         },
         target=475,
     ),
@@ -127,7 +127,6 @@ CONTESTS = {
             "RLlib PPO": Entrant("{here}/entrants/peer_rllib_agents.py {seed}", "rllib", seconds=750),
         },
         target=-11,
-        seeds=5,
     ),
     "memory": Contest(
         {

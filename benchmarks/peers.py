@@ -43,6 +43,12 @@ PEERS = {
 }
 
 
+def use_the_whole_processor() -> None:
+    """Some machines' settings hold OpenBLAS to an older processor. Entrants inherit the change."""
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+
+
 def python_of(name: str) -> Path:
     peer, folder = PEERS[name], ROOT / "build/peers" / name
     pins = {line.partition("==")[0].lower(): line for line in (ROOT / "constraints.txt").read_text().split()}
@@ -63,4 +69,6 @@ def python_of(name: str) -> Path:
 
 def warm_up(name: str) -> None:
     """Reads the peer into the page cache, so that it is not charged for a slow disk."""
-    subprocess.run([python_of(name), "-c", f"import {PEERS[name].modules}"], check=True, capture_output=True)
+    python = python_of(name)
+    words = [python, "-c", f"import {PEERS[name].modules}"]
+    subprocess.run(words, check=True, capture_output=True, cwd=python.parents[1])  # PufferLib leaves a link

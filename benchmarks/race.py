@@ -29,8 +29,12 @@ from pathlib import Path
 from typing import Any
 
 Episode = tuple[float, float]  # finish time, return
-TICK_S = 0.25
+TICK_S = 0.1
 CURVE_POINTS = 400
+
+
+class RunFailed(Exception):
+    """An entrant crashed, or gave nothing to measure."""
 
 
 def read_episodes(folder: Path) -> list[Episode]:
@@ -70,14 +74,22 @@ def stop(process: subprocess.Popen[bytes]) -> None:
 
 
 def race(
-    command: list[str], seconds: float, target: float = math.inf, window: int = 100, *, to_end: bool = False
+    command: list[str],
+    seconds: float,
+    target: float = math.inf,
+    window: int = 100,
+    *,
+    to_end: bool = False,
+    cwd: str | None = None,
 ) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as name, tempfile.TemporaryFile() as output:
         folder, here = Path(name), str(Path(__file__).resolve().parent)
         path = os.pathsep.join(filter(None, [here, os.environ.get("PYTHONPATH")]))
         env = os.environ | {"METER_DIR": name, "PYTHONPATH": path}
         start, pss = time.time(), 0.0
-        process = subprocess.Popen(command, env=env, stdout=output, stderr=output, start_new_session=True)
+        process = subprocess.Popen(
+            command, env=env, cwd=cwd, stdout=output, stderr=output, start_new_session=True
+        )
         counts = [(start, 0)]
         try:
             while time.time() - start < seconds and process.poll() is None:
@@ -85,7 +97,7 @@ def race(
                 if (steps := read_steps(folder)) == counts[-1][1]:
                     continue
                 counts.append((time.time(), steps))
-                if len(counts) % 8 == 4:  # the costly readings, seldom: they take CPU from the trainer
+                if len(counts) % 20 == 5:  # the costly readings, seldom: they take CPU from the trainer
                     pss = max(pss, tree_pss_mb(process.pid))
                     if (
                         not to_end
@@ -99,7 +111,7 @@ def race(
         if failed or len(counts) < 4:
             output.seek(0)
             cause = f"the command failed with status {failed}" if failed else "too short a run to measure"
-            raise SystemExit(f"{output.read().decode(errors='replace')[-3000:]}\n{cause}")
+            raise RunFailed(f"{output.read().decode(errors='replace')[-3000:]}\n{cause}")
     return summarize(counts, episodes, target, window) | {"pss_mb": round(pss)}
 
 
@@ -119,7 +131,7 @@ def summarize(
     return {
         "startup_s": round(counts[0][0] - start, 1),
         "steps_per_s": round((after - before) / (until - since)),
-        "seconds": reached and round(reached - start, 1),
+        "seconds": reached and round(reached - start, 2),
         "steps": reached and next((steps for at, steps in counts if at >= reached), counts[-1][1]),
         "total_s": round(counts[-1][0] - start, 1),
         "total_steps": counts[-1][1],

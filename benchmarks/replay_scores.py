@@ -14,20 +14,20 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from greedy import greedy_return
-from peers import ROOT, python_of, warm_up
+from peers import ROOT, python_of, use_the_whole_processor, warm_up
+from race import RunFailed
 
 import a3c
 from a3c.storage.checkpoint import Checkpoint
 
 SEARCHED = (ROOT / "benchmarks", ROOT / "examples")
-SNAPSHOTS = "--checkpoint-every 0.25 --keep-checkpoints 1000"
 HEADER = "| Trial | Entrant | Seconds | Steps | Final score |\n|---|---|---|---|---|"
 
 
@@ -42,7 +42,10 @@ class Trial:
     trained_on: str | None = None
     target: float | None = None  # which makes it a race
     must_hold: bool = False
-    sbx_seeds: float = 0
+    snapshot_seconds: float = 0.25
+    peers: dict[str, tuple[str, str]] = field(default_factory=dict)  # each with the name of its settings
+    peer_steps: int | None = None
+    peer_scored_every: int | None = None  # steps
 
 
 class Result(NamedTuple):
@@ -53,8 +56,9 @@ class Result(NamedTuple):
     score: float
 
 
-def final(env: str, steps: int, *algos: str, sbx_seeds: int = 0) -> Trial:
-    return Trial(env, steps, {algo.upper(): f"--algo {algo}" for algo in algos}, sbx_seeds=sbx_seeds)
+def final(env: str, steps: int, *algos: str) -> Trial:
+    peers = {"SBX": ("sbx", "small-long")} if "sac" in algos else {}
+    return Trial(env, steps, {algo.upper(): f"--algo {algo}" for algo in algos}, peers=peers)
 
 
 def goals(name: str, algo: str, steps: int) -> Trial:
@@ -70,7 +74,30 @@ TRIALS = {
         episodes=50,
         trained_on="metered:Waiting-Pendulum-v1",
         target=-200,
-        sbx_seeds=math.inf,
+        peers={"SBX": ("sbx", "default")},
+        peer_scored_every=96,
+    ),
+    "sac-pendulum": Trial(
+        "Pendulum-v1",
+        5000,
+        {"SAC": "--algo sac"},
+        episodes=50,
+        target=-200,
+        snapshot_seconds=0.1,
+        peers={"rl-tools": ("rltools", "default"), "SBX": ("sbx", "small")},
+        peer_steps=20_000,
+        peer_scored_every=200,
+    ),
+    "sac-halfcheetah": Trial(
+        "HalfCheetah-v5",
+        100_000,
+        {"SAC": "--algo sac"},
+        episodes=10,
+        target=6000,
+        snapshot_seconds=1,
+        peers={"rl-tools": ("rltools", "small"), "SBX": ("sbx", "small-long")},
+        peer_steps=400_000,
+        peer_scored_every=4000,
     ),
     "uneven-cartpole": Trial(
         "CartPole-v1",
@@ -84,11 +111,11 @@ TRIALS = {
         target=475,
         must_hold=True,
     ),
-    "halfcheetah": final("HalfCheetah-v5", 100_000, "sac", "td3", sbx_seeds=1),
-    "walker": final("Walker2d-v5", 100_000, "sac", sbx_seeds=1),
-    "hopper": final("Hopper-v5", 100_000, "sac", sbx_seeds=1),
-    "bipedal": final("BipedalWalker-v3", 100_000, "sac", sbx_seeds=1),
-    "ant": final("Ant-v5", 100_000, "sac", sbx_seeds=1),
+    "halfcheetah": final("HalfCheetah-v5", 100_000, "sac", "td3"),
+    "walker": final("Walker2d-v5", 100_000, "sac"),
+    "hopper": final("Hopper-v5", 100_000, "sac"),
+    "bipedal": final("BipedalWalker-v3", 100_000, "sac"),
+    "ant": final("Ant-v5", 100_000, "sac"),
     "pendulum": final("Pendulum-v1", 10_000, "td3", "ddpg"),
     "lunarlander": final("LunarLander-v3", 100_000, "dqn"),
     "bit-flip": goals("BitFlip", "dqn", 30_000),
@@ -101,12 +128,14 @@ def run(words: list[object], folder: str) -> str:
     variables = os.environ | {"METER_DIR": folder, "PYTHONPATH": path}
     done = subprocess.run(list(map(str, words)), env=variables, cwd=folder, capture_output=True, text=True)
     if done.returncode:
-        raise SystemExit(f"{done.stderr[-3000:]}\nthe command failed with status {done.returncode}")
+        raise RunFailed(f"{done.stderr[-3000:]}\nthe command failed with status {done.returncode}")
     return done.stdout
 
 
 def run_ours(trial: Trial, name: str, seed: int) -> Result:
-    flags = f"--preset none {trial.entrants[name]} {SNAPSHOTS if trial.target else ''}"
+    flags = f"--preset none {trial.entrants[name]}"
+    if trial.target:
+        flags += f" --checkpoint-every {trial.snapshot_seconds} --keep-checkpoints 1000"
     words = ["train", "--env", trial.trained_on or trial.env, "--steps", trial.steps, "--seed", seed]
     with tempfile.TemporaryDirectory() as folder:
         began = time.time()
@@ -121,14 +150,15 @@ def run_ours(trial: Trial, name: str, seed: int) -> Result:
         return outcome(trial, map(scored, paths), map(scored, reversed(paths)))
 
 
-def run_sbx(trial: Trial, seed: int) -> Result:
-    warm_up("sbx")
-    script, mode = ROOT / "benchmarks/entrants/peer_sbx.py", "race" if trial.target else "final"
-    words = [script, mode, trial.trained_on or trial.env, seed, trial.steps, trial.episodes]
+def run_peer(trial: Trial, name: str, seed: int) -> Result:
+    peer, settings = trial.peers[name]
+    warm_up(peer)
+    words = [python_of(peer), ROOT / f"benchmarks/entrants/peer_{peer}.py", "--", settings]
+    words += [trial.trained_on or trial.env, trial.env, seed, trial.peer_steps or trial.steps]
+    words += [trial.peer_scored_every or trial.steps, trial.episodes, trial.target or math.inf]
     with tempfile.TemporaryDirectory() as folder:
-        began = time.time()
-        lines = run([python_of("sbx"), *words], folder).splitlines()
-    results = [Result(made_at - began, steps, score) for made_at, steps, score in map(json.loads, lines)]
+        lines = run([*words, time.time()], folder).splitlines()
+    results = [Result(*json.loads(line)) for line in lines if line.startswith("[")]
     return outcome(trial, iter(results), reversed(results))
 
 
@@ -149,14 +179,18 @@ def outcome(trial: Trial, oldest_first: Iterator[Result], newest_first: Iterator
     return reached._replace(score=last.score)
 
 
-def hold(title: str, trial: Trial, seeds: range, at_once: int) -> None:
-    sbx = "SBX's SAC" if trial.target else "SBX's SAC at our sizes"
-    turns = [(name, seed) for seed in seeds for name in (*trial.entrants, sbx)]
-    turns = [(name, seed) for name, seed in turns if name != sbx or seeds.index(seed) < trial.sbx_seeds]
+def hold(title: str, trial: Trial, seeds: range, at_once: int = 1, without: Collection[str] = ()) -> None:
+    turns = [
+        (name, seed) for seed in seeds for name in (*trial.entrants, *trial.peers) if name not in without
+    ]
 
     def take(turn: tuple[str, int]) -> Result:
         name, seed = turn
-        result = run_sbx(trial, seed) if name == sbx else run_ours(trial, name, seed)
+        try:
+            result = (run_peer if name in trial.peers else run_ours)(trial, name, seed)
+        except (RunFailed, subprocess.CalledProcessError) as error:
+            print(f"{title}, {name}, seed {seed} FAILED: {error}", file=sys.stderr)
+            result = Result(math.inf, math.inf, -math.inf)
         print(f"{title}, {name}, seed {seed}: {result}", file=sys.stderr, flush=True)
         return result
 
@@ -174,6 +208,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs=2, default=(1, 5), metavar=("FIRST", "LAST"))
     parser.add_argument("--at-once", type=int, default=1, help="runs side by side, which spoils their times")
     arguments = parser.parse_args()
+    use_the_whole_processor()
     sys.path += map(str, SEARCHED)
     print(HEADER)
     for title in TRIALS if "all" in arguments.trials else arguments.trials:

@@ -13,9 +13,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-# As in a learner's process. These are read as NumPy is imported, and may name a lesser processor than this.
+# As in a learner's process. These are read as NumPy is imported.
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
-os.environ.pop("OPENBLAS_CORETYPE", None)
+os.environ.pop("OPENBLAS_CORETYPE", None)  # see `peers.use_the_whole_processor`
 os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 import numpy as np
@@ -106,10 +106,8 @@ def products_alone() -> Callable[[], None]:
 
 
 def updates_of(peer: subprocess.Popen[str]) -> Callable[[], None]:
-    assert peer.stdout
-    while (line := peer.stdout.readline()) != "ready\n":
-        if not line:
-            raise SystemExit("rl-tools did not start")
+    if "ready\n" not in (peer.stdout or ()):  # reads past what its compiler says
+        raise SystemExit("rl-tools did not start")
 
     def turn() -> None:
         print(UPDATES_PER_TURN, file=peer.stdin, flush=True)
@@ -120,10 +118,13 @@ def updates_of(peer: subprocess.Popen[str]) -> Callable[[], None]:
 
 def main() -> None:
     command = [python_of("rltools"), ROOT / "benchmarks/entrants/peer_rltools.py", "updates"]
+    variables = os.environ | {"PYTHONPATH": str(ROOT / "benchmarks")}
     with (
         tempfile.TemporaryDirectory() as first,
         tempfile.TemporaryDirectory() as second,
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer,
+        subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=variables
+        ) as peer,
     ):
         work = {
             "products alone": products_alone(),

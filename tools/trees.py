@@ -5,6 +5,7 @@ import contextlib
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,4 +37,7 @@ def _checked_out(commit: str, folder: Path) -> Path:
     if subprocess.run(["git", "archive", "--output", archive, commit], cwd=ROOT).returncode:
         raise SystemExit(f"git cannot check out {commit!r}")
     shutil.unpack_archive(archive, folder)
+    if (folder / "a3c/kernels").exists():
+        words = [sys.executable, "setup.py", "build_ext", "--inplace"]
+        subprocess.run(words, cwd=folder, check=True, capture_output=True)
     return folder

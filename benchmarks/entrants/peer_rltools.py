@@ -1,19 +1,16 @@
-"""rl-tools' SAC. It compiles itself for each env and setting, and then keeps the result.
+"""rl-tools' SAC, under a `Judge`. The time in which it compiles itself is left out.
 
-    peer_rltools.py updates          makes as many updates as each line of input says, on an env that is free
-    peer_rltools.py ENV_ID SEED STEPS SNAPSHOT_STEPS EPISODES
-
-The second prints a line of JSON for every SNAPSHOT_STEPS: the seconds of training so far, the steps, and the
-greedy return. The clock stands still while it compiles or is scored.
+With the one argument `updates`, it makes as many updates as each line of its input says.
 """
 
-import json
+import re
 import sys
 import time
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from greedy import Judge
 from rltools import SAC
 
 OUR_SIZES = {
@@ -23,6 +20,10 @@ OUR_SIZES = {
     "CRITIC_BATCH_SIZE": 128,
     "ACTOR_TRAINING_INTERVAL": 2,
     "CRITIC_TARGET_UPDATE_INTERVAL": 2,
+}
+SETTINGS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "small": OUR_SIZES | {"N_WARMUP_STEPS": 2000, "ACTOR_POLYAK": 0.99, "CRITIC_POLYAK": 0.99},
 }
 
 
@@ -54,5 +55,32 @@ def serve_updates() -> None:
         print("done", flush=True)
 
 
+def race() -> None:
+    judge = Judge()
+    job = judge.job
+
+    def make() -> gym.Env:
+        env = gym.wrappers.RescaleAction(gym.make(job.trained_on), np.float32(-1), np.float32(1))
+        env.reset(seed=job.seed)
+        return env
+
+    def act(observations: list[np.ndarray]) -> list[np.ndarray]:
+        return [rescaled.action(state.action(np.float32(each))) for each in observations]
+
+    rescaled, began = make(), time.time()
+    name = re.sub(r"\W", "_", f"{job.trained_on}_{job.settings}")  # of what it has compiled, and keeps
+    sac = SAC(
+        make, STEP_LIMIT=job.steps, enable_evaluation=False, interface_name=name, **SETTINGS[job.settings]
+    )
+    judge.excused += time.time() - began
+    state, steps = sac.State(job.seed), 0
+    while judge.goes_on(steps, act):
+        state.step()
+        steps += 1
+
+
 if __name__ == "__main__":
-    serve_updates()
+    if sys.argv[1:] == ["updates"]:
+        serve_updates()
+    else:
+        race()

@@ -1,58 +1,48 @@
-"""SBX's SAC on 8 envs: peer_sbx.py {race,final} ENV_ID SEED STEPS EPISODES.
+"""SBX's SAC on 8 envs, under a `Judge`. The time in which JAX compiles is left out."""
 
-`race` has SBX's own sizes, and keeps a policy every few steps. `final` has the widths and the minibatch of
-a3c's SAC, makes 0.5 updates a step, and keeps the last. Once training is over, it prints a line of JSON for
-each policy: when it was made, from how many steps, and its greedy return.
-"""
-
-import json
-import sys
-import time
 from typing import Any
 
 import gymnasium as gym
+import jax
 import numpy as np
-from greedy import greedy_return
+from greedy import Judge
 from sbx import SAC
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
-ENVS, SNAPSHOT_STEPS = 8, 96  # a3c's runs keep a policy about as often
-SETTINGS = {
-    "race": {"gradient_steps": 8},
-    "final": {
-        "gradient_steps": 4,
-        "batch_size": 128,
-        "policy_delay": 2,
-        "learning_starts": 2000,
-        "policy_kwargs": {"net_arch": {"pi": [64, 64], "qf": [128, 128]}},
-    },
+ENVS = 8
+SMALL = {
+    "batch_size": 128,
+    "policy_delay": 2,
+    "policy_kwargs": {"net_arch": {"pi": [64, 64], "qf": [128, 128]}},
 }
+# Its documentation advises a higher rate than the default, and many gradient steps a call.
+SETTINGS: dict[str, dict[str, Any]] = {
+    "default": {"gradient_steps": 8},
+    "small": SMALL | {"gradient_steps": 8},
+    "small-long": SMALL | {"gradient_steps": 16, "train_freq": 4, "learning_starts": 2000},
+}
+COMPILING = ("jaxpr_to_mlir_module_duration", "backend_compile_duration")
 
 
-def main(mode: str, env_id: str, seed: int, steps: int, episodes: int) -> None:
-    factories = [lambda: gym.make(env_id)] * ENVS
-    envs = SubprocVecEnv(factories, "fork") if mode == "race" else DummyVecEnv(factories)
-    trainer = SAC("MlpPolicy", envs, learning_rate=1e-3, seed=seed, **SETTINGS[mode])
-    snapshots = []
+def main() -> None:
+    judge = Judge()
+    job = judge.job
 
-    def keep(*_: Any) -> bool:
-        """JAX's arrays never change, so a reference is a snapshot."""
-        if mode == "race" and trainer.num_timesteps % SNAPSHOT_STEPS == 0:
-            snapshots.append((time.time(), trainer.num_timesteps, trainer.policy.actor_state))
-        return True
+    def excuse(event: str, seconds: float, **_: Any) -> None:
+        if event.endswith(COMPILING):
+            judge.excused += seconds
 
     def act(observations: list[np.ndarray]) -> np.ndarray:
-        padded = np.resize(observations, (episodes, *observations[0].shape))  # each new shape is compiled
+        padded = np.resize(observations, (job.episodes, *observations[0].shape))  # each new shape is compiled
         return trainer.predict(padded, deterministic=True)[0][: len(observations)]
 
-    trainer.learn(steps, callback=keep)
-    snapshots.append((time.time(), trainer.num_timesteps, trainer.policy.actor_state))
+    jax.monitoring.register_event_duration_secs_listener(excuse)
+    factories = [lambda: gym.make(job.trained_on)] * ENVS
+    envs = DummyVecEnv(factories) if job.trained_on == job.scored_on else SubprocVecEnv(factories, "fork")
+    trainer = SAC("MlpPolicy", envs, learning_rate=1e-3, seed=job.seed, **SETTINGS[job.settings])
+    trainer.learn(job.steps, callback=lambda *_: judge.goes_on(trainer.num_timesteps, act))
     envs.close()
-    for made_at, made_from, state in snapshots:
-        trainer.policy.actor_state = state
-        score = greedy_return(act, env_id.removeprefix("metered:Waiting-"), episodes)
-        print(json.dumps([made_at, made_from, score]))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:3], *map(int, sys.argv[3:]))
+    main()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from a3c.kernels import usable_builds
 from support.commands import run
 
 pytestmark = pytest.mark.system
@@ -24,7 +25,8 @@ def installed(source):
         shutil.copy(ROOT / name, Path("clone", name))
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "venv"], check=True)
     if source == "wheel":
-        run("-m", "build", "--wheel", "--no-isolation", "--outdir", ".", "clone", program=[sys.executable])
+        # The wheel is made from the source archive, which must so be whole.
+        run("-m", "build", "--no-isolation", "--outdir", ".", "clone", program=[sys.executable])
         [target] = Path().glob("*.whl")
     else:
         for words in (
@@ -63,9 +65,17 @@ def trains_beside_decoys(environment, algo):
     assert "finished its steps" in run(*words, program=["a3c"], cwd="empty", env=environment).stdout
 
 
-def test_from_a_git_url_it_trains_beside_decoys_and_inside_its_own_clone():
+def kernels_in(environment):
+    script = "import a3c.kernels as own; print(own.usable_builds())"
+    return run("-c", script, program=["python"], cwd="empty", env=environment).stdout.strip()
+
+
+def test_from_a_git_url_with_no_compiler_it_trains_beside_decoys_and_inside_its_own_clone(monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
     environment = installed("git")
-    trains_beside_decoys(environment, "a3c")
+    assert kernels_in(environment) == "[]"
+    for algo in ("a3c", "dqn"):
+        trains_beside_decoys(environment, algo)
     run("train", "--env", "CartPole-v1", "--steps", 100, program=["a3c"], cwd="clone", env=environment)
     run(
         "-c",
@@ -78,6 +88,7 @@ def test_from_a_git_url_it_trains_beside_decoys_and_inside_its_own_clone():
 
 def test_from_a_wheel_the_manual_runs_in_an_empty_folder_and_it_trains_beside_decoys():
     environment = installed("wheel")
+    assert kernels_in(environment) == str(usable_builds())
     for page in ("README.md", "docs/tutorial.md", "docs/replay.md"):
         blocks = re.findall(r"^```(python|toml|console)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
         assert blocks
@@ -88,4 +99,5 @@ def test_from_a_wheel_the_manual_runs_in_an_empty_folder_and_it_trains_beside_de
                 run("-c", text, program=["python"], cwd="empty", env=environment)
             for command in re.findall(r"^\$ (.*)", text, re.M):
                 run("-c", command, program=["bash"], cwd="empty", env=environment)
-    trains_beside_decoys(environment, "impala")
+    for algo in ("impala", "dqn"):
+        trains_beside_decoys(environment, algo)
