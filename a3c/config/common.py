@@ -44,7 +44,7 @@ class MultiAgentSettings:
 
     groups: tuple[str, ...] = setting((), "agents that share a policy; repeatable", parse=texts, fixed=True)
     state_critic: bool = setting(True, "the critic also sees the env's state()", fixed=True)
-    self_play: bool = setting(False, "in a game, meet its earlier versions", basic=True, fixed=True)
+    self_play: bool = setting(False, "in a game, meet its earlier versions", fixed=True)
     opponent: str | None = setting(None, "in evaluation: random, self, module:callable or a checkpoint")
 
 
