@@ -15,6 +15,7 @@ import zmq
 from a3c.data.spaces import Spaces
 from a3c.errors import UsageError
 from a3c.journal.file import journal_path
+from a3c.journal.outbox import Outbox
 from a3c.multiagent.choosing import ActorPolicy, actor_policy
 from a3c.transport.shared_memory import PublishedWeights, SharedModel
 from a3c.workers import linux
@@ -27,7 +28,6 @@ from a3c.workers.envs.adapters import open_envs
 from a3c.workers.envs.instance import seed_globals
 from a3c.workers.envs.setup import EnvSetup
 from a3c.workers.transport.actor_socket import ActorSocket
-from a3c.workers.transport.outbox import Outbox
 from a3c.workers.vitals import Phase, Vitals
 
 LAST_MESSAGE_SECONDS = 0.02  # for it to leave, as closing the socket drops what has not

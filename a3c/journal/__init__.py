@@ -1,1 +1,1 @@
-"""Keeps the steps of a rollout that is under way where they outlive the worker that took them."""
+"""Keeps steps that may not have reached the learner where they outlive the worker that took them."""

@@ -11,6 +11,7 @@ from a3c.config.settings import Config
 from a3c.data.rollout import Episode, Rollout
 from a3c.data.spaces import MASK, Spaces
 from a3c.journal.file import Journal, journals_of
+from a3c.journal.outbox import saved_deliveries
 from a3c.journal.running_returns import RewardHistory, running_returns, without_outliers
 from a3c.journal.step import End
 from a3c.policies.heads import Head, build_head
@@ -65,9 +66,12 @@ def read(journal: Journal, head: Head, config: Config) -> Reading:
 
 
 def leftovers(folder: Path, config: Config, spaces: Spaces, lease: int) -> Iterator[protocol.Delivery]:
-    """What each of a host's workers has collected last. The learner passes over any that it has had."""
+    """What each of a host's workers has no credit for, or has not sent. The learner passes over copies."""
     head = build_head(config, spaces)
     for worker in range(config.workers or 0):
+        for delivery in saved_deliveries(folder, worker):  # a worker that has crashed cannot repeat them
+            delivery.lease = lease
+            yield delivery
         for found in journals_of(folder, worker, spaces):
             if not (journal := found.snapshot()):
                 continue

@@ -71,7 +71,8 @@ def test_a_saved_batch_reaches_the_rule_once():
 
 
 @pytest.mark.long
-def test_a_remote_host_loses_nothing_to_segfaults_a_cut_link_a_stopped_learner_or_its_own_stop(start):
+@pytest.mark.parametrize("at_once", [False, True])
+def test_a_remote_host_loses_nothing_to_segfaults_a_cut_link_or_a_stop_of_either_side(start, at_once):
     settings = (
         "--algo",
         "impala",
@@ -101,7 +102,9 @@ def test_a_remote_host_loses_nothing_to_segfaults_a_cut_link_a_stopped_learner_o
         assert learner.wait() == 143
         learner = start("resume", "run")
         learner.says("joined")
-        goes_on()
+        if not at_once:  # or else a worker that crashed has had no time to repeat its deliveries
+            wait_until(steps)
+            goes_on()
         host.process.terminate()
         learner.says(" left: ")
     learner.process.terminate()

@@ -2,8 +2,9 @@
 
 import contextlib
 
+from a3c.journal.outbox import FREE, Outbox
+from a3c.journal.reading import leftovers
 from a3c.transport import protocol
-from a3c.workers.transport.outbox import FREE, Outbox
 from support.parts import collect
 
 
@@ -23,6 +24,18 @@ def test_files_are_used_again_and_give_what_is_waiting_in_order(tmp_path):
         assert sequences_left_in(tmp_path) == [8, 9, 10] and len(list(tmp_path.glob("*.sent"))) == 3
         outbox.remove_up_to(9)
     assert sequences_left_in(tmp_path) == [10]
+
+
+def test_a_stop_takes_what_a_crashed_worker_had_no_credit_for(tmp_path):
+    config, policy, rollout = collect("CartPole-v1", workers=1)
+    with contextlib.closing(Outbox(tmp_path, 0)) as outbox:
+        for sequence in (1, 2, 3):
+            delivery = protocol.Delivery.of(1, 0, sequence, 0, rollout, [])
+            outbox.add(delivery, protocol.encode(delivery))
+            outbox.save()
+        outbox.remove_up_to(1)
+    found = leftovers(tmp_path, config, policy.spaces, lease=7)
+    assert [(delivery.sequence, delivery.lease) for delivery in found] == [(2, 7), (3, 7)]
 
 
 def test_a_file_whose_writer_was_killed_counts_as_free(tmp_path):

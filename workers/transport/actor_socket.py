@@ -6,9 +6,9 @@ import time
 import zmq
 
 from a3c.data.rollout import Episode, Rollout
+from a3c.journal.outbox import Outbox
 from a3c.transport import protocol
 from a3c.transport.shared_memory import PublishedWeights
-from a3c.workers.transport.outbox import Outbox
 
 WAIT_MS = 200  # between looks at the lease, which changes when messages were lost with a connection
 

@@ -39,9 +39,7 @@ class Outbox:
         while (path := self._next_path()).exists():
             file = self._open(path)
             if frames := _frames_in(path):
-                delivery = protocol.decode(frames)
-                assert isinstance(delivery, protocol.Delivery)
-                found.append(Sent(delivery, frames, file))
+                found.append(Sent(_delivery_in(frames), frames, file))
             else:
                 self._free.append(file)
         self._waiting = deque(sorted(found, key=lambda sent: sent.delivery.sequence))
@@ -85,6 +83,21 @@ class Outbox:
     def _open(self, path: Path) -> int:
         self._files.append(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
         return self._files[-1]
+
+
+def saved_deliveries(folder: Path, worker: int) -> list[protocol.Delivery]:
+    """Those in a worker's files, oldest first. A file that changes meanwhile has had its credit."""
+    deliveries = []
+    for path in folder.glob(f"{worker}-*.sent"):
+        if (frames := _frames_in(path)) and frames == _frames_in(path):
+            deliveries.append(_delivery_in(frames))
+    return sorted(deliveries, key=lambda delivery: delivery.sequence)
+
+
+def _delivery_in(frames: list[bytes]) -> protocol.Delivery:
+    delivery = protocol.decode(frames)
+    assert isinstance(delivery, protocol.Delivery)
+    return delivery
 
 
 def _frames_in(path: Path) -> list[bytes]:
