@@ -23,7 +23,9 @@ def place(module: nn.Module, asked: str, try_out: Callable[[torch.device], objec
     problem = "torch finds a GPU, but cannot compute on it"
     try:
         gpu = torch.device("cuda", torch.cuda.current_device())  # "cuda" alone differs by thread
-        torch.ones(1, device=gpu).item()
+        # The way back also gives autograd's thread its CUDA context, for want of which torch would warn.
+        with torch.enable_grad():
+            torch.autograd.backward(torch.ones(1, device=gpu, requires_grad=True).square())
         problem = "the model cannot run on the GPU"
         move(module, gpu)
         try_out(gpu)

@@ -76,6 +76,7 @@ def test_it_learns_and_its_checkpoint_opens_without_a_gpu(start, algo, network):
     common = ("--env", task_for(algo, network), "--algo", algo, "--workers", 2, "--run-dir", "run")
     trained = start("train", *common, *flags, "--device", "cuda", "--seed", 0)
     assert trained.wait() == 0 and "computes on cuda" in trained.output
+    assert "UserWarning" not in trained.output
     assert recorded_device().startswith("cuda")
     scored = start("eval", "run", "--episodes", 30, "--json", env=NO_GPU)
     assert scored.wait() == 0 and json.loads(scored.output)["return_mean"] > 0.8
