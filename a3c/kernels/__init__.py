@@ -1,4 +1,4 @@
-"""C versions of the dense networks and the optimisers. They are optional: NumPy does the same, more slowly.
+"""Optional C versions of the dense networks, the optimisers and `Halve`. NumPy does the same, more slowly.
 
 pip builds them where it finds GCC, once for each instruction set. See setup.py.
 """

@@ -1,4 +1,4 @@
-"""What module.c offers. Every array is float32, and a wrong type or shape raises."""
+"""What module.c offers. Every array but `pixels` is float32, and a wrong type or shape raises."""
 
 from typing import Protocol
 
@@ -31,6 +31,9 @@ class Kernels(Protocol):
         self, state: Array, gradient: Array, delta: Array, decay: float, epsilon: float, factor: float, /
     ) -> None:
         """Updates `state`, and fills `delta`."""
+
+    def halve(self, pixels: Array, height: int, width: int, sums: Array, /) -> None:
+        """`pixels` are planes of bytes. Fills a row of `sums` for each, with the sums of its 2x2 blocks."""
 
     def adam(
         self,

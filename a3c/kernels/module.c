@@ -1,6 +1,7 @@
 /* The functions that Python calls. interface.py says what each does. */
 
 #include "dense.h"
+#include "images.h"
 #include "optimizers.h"
 
 /* Memory for rows, as a bytes object. It has room for one more, so that they can begin at a multiple. */
@@ -127,11 +128,31 @@ static PyObject *adam(PyObject *module, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+static PyObject *halve(PyObject *module, PyObject *arguments) {
+    Py_buffer pixels;
+    Py_ssize_t height, width;
+    Matrix sums;
+    if (!PyArg_ParseTuple(arguments, "y*nnO&", &pixels, &height, &width, to_write_in_one_piece, &sums))
+        return NULL;
+    if (pixels.itemsize != 1 || height < 2 || width < 2 || pixels.len != sums.rows * height * width) {
+        PyErr_SetString(PyExc_ValueError, "expected height x width bytes for each row of sums");
+    } else if (has_shape(sums, sums.rows, (height / 2) * (width / 2))) {
+        Py_BEGIN_ALLOW_THREADS
+        for (Py_ssize_t plane = 0; plane < sums.rows; plane++)
+            halve_plane((uint8_t *)pixels.buf + plane * height * width, &AT(sums, plane, 0), height, width);
+        Py_END_ALLOW_THREADS
+    }
+    PyBuffer_Release(&pixels);
+    if (PyErr_Occurred()) return NULL;
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
     {"forward", forward, METH_VARARGS},
     {"backward", backward, METH_VARARGS},
     {"adam", adam, METH_VARARGS},
     {"rmsprop", rmsprop, METH_VARARGS},
+    {"halve", halve, METH_VARARGS},
     {NULL},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "kernels", .m_methods = functions};

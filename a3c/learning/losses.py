@@ -40,6 +40,7 @@ class EvaluatedRollout:
     evaluation: Evaluation
     log_rhos: Array  # [T, B]: log(current policy / the policy that acted)
     transitions: Transitions
+    prepared: Arrays  # in place of `observations`, for further passes in the same update
 
 
 def evaluate_rollout(
@@ -52,7 +53,8 @@ def evaluate_rollout(
         observations[TASK] = np.tile(tasks, len(valid))
     actions = rollout.actions.reshape(valid.size, -1)
     memory = Memory(rollout.state, ends) if policy.network.state_size else None
-    forward = policy.forward(observations, memory, gradient=gradient)
+    prepared = policy.normalizer.with_prepared_images(observations)
+    forward = policy.forward(prepared, memory, gradient=gradient)
     evaluation = policy.evaluate(forward, observations, actions)
     values = evaluation.values.reshape(grid)
     next_values = _next_values(policy, rollout, values, forward.states)
@@ -62,7 +64,9 @@ def evaluate_rollout(
     # An invalid step gets an error of 0, so the step before it bootstraps from the last good observation.
     transitions = Transitions(np.where(valid, rewards, values), values, next_values, discounts, ends)
     log_rhos = evaluation.log_probs.reshape(grid) - rollout.log_probs
-    return EvaluatedRollout(observations, actions, memory, valid.ravel(), evaluation, log_rhos, transitions)
+    return EvaluatedRollout(
+        observations, actions, memory, valid.ravel(), evaluation, log_rhos, transitions, prepared
+    )
 
 
 replay = evaluate_rollout  # its public name

@@ -16,6 +16,8 @@ from a3c.policies.transforms import Standardize, transforms_for
 log = logging.getLogger(__name__)
 COUNT, MEAN, VARIANCE = range(3)
 MIN_SPREAD = 1e-12
+BLOCK_COLUMNS = 64  # frames are measured in blocks that stay in the processor's cache
+PREPARED = "prepared "  # before the name of an image that has been through its transforms
 MAX_SCALED_REWARD = 50.0
 MAX_SCALED_RETURN = 40.0  # a little less, so that the bound cuts only a reward that has not been measured yet
 
@@ -24,11 +26,13 @@ def moments_of(samples: Array) -> Array:
     """Count, mean and variance, as the rows of a float64 `[3, D]` array."""
     moments = np.zeros((3, samples.shape[1]))
     if count := len(samples):
-        samples = samples.astype(np.float64)
         moments[COUNT] = count
-        moments[MEAN] = np.ones(count) @ samples / count
-        samples -= moments[MEAN]
-        moments[VARIANCE] = np.einsum("nd,nd->d", samples, samples) / count
+        for first in range(0, samples.shape[1], BLOCK_COLUMNS):
+            columns = slice(first, first + BLOCK_COLUMNS)
+            block = samples[:, columns].astype(np.float64)
+            moments[MEAN, columns] = np.ones(count) @ block / count
+            block -= moments[MEAN, columns]
+            moments[VARIANCE, columns] = np.einsum("nd,nd->d", block, block) / count
     return moments
 
 
@@ -136,8 +140,9 @@ class Normalizer:
         limits = self._limits or self._usual_range_for(samples).limits(unless=self._is_exempt)
         if self.statistics[COUNT, -1] > 1:
             self._limits = limits
-        limited = np.maximum(np.minimum(samples, limits[1]), limits[0])
-        if (limited != samples).any():
+        limited, (low, high) = samples, limits
+        if (samples.min(axis=0) < low).any() or (samples.max(axis=0) > high).any():
+            limited = np.maximum(np.minimum(samples, high), low)
             self._warn_of_absurd(samples)
         moments = moments_of(limited)
         make_room_for(float(np.abs(samples[:, -1]).max()), self.statistics[:, -1], moments[:, -1])
@@ -153,13 +158,16 @@ class Normalizer:
 
     def inputs(self, observations: Arrays) -> Arrays:
         """Float32 `[N, width]` for vectors and one-hot discrete values. Images keep their axes."""
-        inputs = {}
-        for name, transforms in self.transforms.items():
-            batch = observations[name]
-            for transform in transforms:
-                batch = transform(batch)
-            inputs[name] = batch
-        return inputs
+        return {name: self._input(name, observations) for name in self.transforms}
+
+    def with_prepared_images(self, observations: Arrays) -> Arrays:
+        """Stands for the observations until the statistics change, and saves transforming images again."""
+        prepared = dict(observations)
+        for leaf in self.input_leaves:
+            if leaf.kind == "image":
+                prepared[PREPARED + leaf.name] = self._input(leaf.name, observations)
+                del prepared[leaf.name]
+        return prepared
 
     def samples(self, rollout: Rollout) -> Array:
         """A row for each valid step, with the columns of the statistics."""
@@ -171,6 +179,14 @@ class Normalizer:
             columns.append(batch.reshape(len(valid), -1))
         samples = np.concatenate([*columns, self._return_columns(rollout)], axis=1)
         return samples if valid.all() else samples[valid]
+
+    def _input(self, name: str, observations: Arrays) -> Array:
+        if PREPARED + name in observations:
+            return observations[PREPARED + name]
+        batch = observations[name]
+        for transform in self.transforms[name]:
+            batch = transform(batch)
+        return batch
 
     def _return_columns(self, rollout: Rollout) -> Array:
         return rollout.running_returns.reshape(-1, 1)

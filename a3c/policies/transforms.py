@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from a3c import kernels
 from a3c.arrays import Array
 from a3c.data.spaces import Leaf, channels_first
 
@@ -81,7 +82,13 @@ class Halve(Transform):
         return dataclasses.replace(self.source, shape=tuple(shape), dtype="float32", high=(brightest,))
 
     def __call__(self, batch: Array) -> Array:
-        return np.asarray(self.sum_blocks(batch, _add_widely))
+        compiled = kernels.load()
+        if not compiled or batch.dtype != np.uint8 or not channels_first(self.source.shape):
+            return np.asarray(self.sum_blocks(batch, _add_widely))
+        *others, height, width = batch.shape
+        sums = np.empty((math.prod(others), (height // 2) * (width // 2)), np.float32)
+        compiled.halve(np.ascontiguousarray(batch), height, width, sums)
+        return sums.reshape(*others, height // 2, width // 2)
 
     def sum_blocks(self, batch: Any, add: Callable[[Any, Any], Any]) -> Any:
         """Of a NumPy or torch batch, with an `add` that does not overflow."""

@@ -31,7 +31,7 @@ class AsyncPPO(Rule):
         log_probs, _, values, _ = evaluated.evaluation
         before = self.policy.network.parameters.copy()
         self.trainer.lr, self.trainer.beta = lr, float(self.state["beta"][0])
-        samples = evaluated.observations, evaluated.actions, log_probs, values, advantages, targets
+        samples = evaluated.prepared, evaluated.actions, log_probs, values, advantages, targets
         try:
             stats = self.trainer.train_step(*samples, weights=weights, memory=evaluated.memory)
             collapsed = False

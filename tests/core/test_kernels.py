@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import a3c
 from a3c import kernels
@@ -17,6 +17,7 @@ from a3c.kernels.networks import CompiledCritic, CompiledTower
 from a3c.learning.optim import OPTIMIZERS
 from a3c.networks.critic import CriticShape, NumpyCritic
 from a3c.networks.numpy_mlp import Tower
+from a3c.policies.transforms import Halve
 
 SIZES = st.sampled_from(
     [1, 2, 7, 16, 17, 32, 33, 48, 64, 100]
@@ -112,6 +113,15 @@ def test_an_optimiser(name, chosen, use):
         assert_close(found, wanted)
 
 
+@EXAMPLES
+@given(st.sampled_from([(64, 64), (4, 84, 84), (2, 3, 65, 71)]), st.integers(0, 3), st.booleans())
+def test_halved_frames_are_exactly_the_same(build, shape, samples, has_gaps):
+    halve = Halve(Leaf((), "image", shape, "uint8", (0,), (255,)))
+    frames = np.random.default_rng(0).integers(0, 256, (samples, 2, *shape), np.uint8)
+    frames = frames[:, 0] if has_gaps else frames
+    assert_array_equal(halve(frames), halve(frames.astype(np.float32)), strict=True)
+
+
 def test_arrays_that_do_not_fit_raise(build):
     def zeros(*shape):
         return np.zeros(shape, np.float32)
@@ -127,6 +137,9 @@ def test_arrays_that_do_not_fit_raise(build):
         lambda: build.backward(layers, 0, passed, zeros(5, 3), (zeros(2, 2), zeros(2)), None),
         lambda: build.backward(layers, 0, passed, zeros(5, 3), None, zeros(4, 2)),
         lambda: build.adam(zeros(5), zeros(3), zeros(3), 0.1, 0.1, 0.1, 0.1),
+        lambda: build.halve(bytes(16), 4, 4, zeros(2, 4)),
+        lambda: build.halve(bytes(16), 4, 4, zeros(1, 3)),
+        lambda: build.halve(zeros(4), 4, 4, zeros(1, 4)),
         lambda: build.rmsprop(zeros(3), zeros(6)[::2], zeros(3), 0.1, 0.1, 0.1),
     ):
         with pytest.raises((ValueError, TypeError)):

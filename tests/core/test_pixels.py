@@ -10,6 +10,7 @@ from torch.nn.functional import avg_pool2d
 
 from a3c.config import layers
 from a3c.data.gym_spaces import read_spaces
+from a3c.policies.interface import take
 from a3c.policies.network_policy import NetworkPolicy
 from a3c.workers.envs.factory import OptionalArguments, find_source, make_env
 from support.parts import collect
@@ -62,6 +63,16 @@ def test_standardising_removes_the_background_and_keeps_what_moves():
     inputs = policy.normalizer.inputs(frames)["observation"]
     assert_allclose(inputs.mean(axis=0), 0, atol=0.05)
     assert np.median(np.abs(inputs)) < 0.1 and inputs.max() > 3
+
+
+def test_each_pixel_is_measured_and_prepared_frames_give_the_same_inputs():
+    _, policy, rollout = collect("ALE/Pong-v5", atari=True, network="cnn-fast", rollout=40)
+    normalizer, frames = policy.normalizer, rollout.observations["observation"][:-1].reshape(-1, 4, 84, 84)
+    normalizer.load(normalizer.measure(rollout))
+    sums = frames.reshape(-1, 4, 42, 2, 42, 2).sum(axis=(3, 5)).reshape(len(frames), -1)
+    assert_allclose(normalizer.statistics[1:, :-1], [sums.mean(axis=0), sums.var(axis=0)], atol=1e-9)
+    prepared, rows = normalizer.with_prepared_images({"observation": frames}), [30, 7, 31]
+    assert_equal(normalizer.inputs(take(prepared, rows)), normalizer.inputs({"observation": frames[rows]}))
 
 
 def test_the_film_is_of_the_game_that_is_played_even_with_sticky_actions():
