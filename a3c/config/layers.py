@@ -16,8 +16,11 @@ Layer = Mapping[str, Any]
 DEFAULT_STEPS = 1_000_000
 
 
-def resolve(*layers: Layer, chosen: Layer | None = None) -> Config:
-    """The config of a new run. `chosen` is what `--algo auto` changes in the algorithm's defaults."""
+def resolve(*layers: Layer, chosen: Layer | None = None, cores: int = 1) -> Config:
+    """The config of a new run on a machine with that many cores.
+
+    `chosen` is what `--algo auto` changes in the algorithm's defaults.
+    """
     given = merge(*layers)
     algo = algo_of(given)
     check_names(given, algo)
@@ -31,7 +34,9 @@ def resolve(*layers: Layer, chosen: Layer | None = None) -> Config:
     tuned = {"steps": DEFAULT_STEPS, **algorithm.defaults, **(chosen or {}), **presets.settings(preset, algo)}
     if given.get("time_limit"):  # a time limit alone means that much time, not the preset's step budget
         tuned["steps"] = None
-    tuned = presets.fitted(tuned, _value_of("steps", merge(tuned, _limits_of_last_stage(given), given)))
+    steps = _value_of("steps", merge(tuned, _limits_of_last_stage(given), given))
+    workers = count_workers(_value_of("workers", given), _value_of("serial", given), cores)
+    tuned = presets.fitted(tuned, steps, workers)
     config = _configure(algorithm, merge(tuned, _limits_of_last_stage(given), given, {"preset": preset}))
     wants_own_units = "normalize_rewards" in given and not config.normalize_rewards
     if wants_own_units and "reward_scale" not in given:  # a default scale is meant for normalised rewards
@@ -85,6 +90,12 @@ def merge(*layers: Layer) -> dict[str, Any]:
             merged["program"] = None
         merged |= layer
     return merged
+
+
+def count_workers(asked: int | None, serial: bool, cores: int) -> int:
+    if asked is not None:
+        return asked
+    return 1 if serial else cores
 
 
 def algo_of(settings: Layer) -> str:

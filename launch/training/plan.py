@@ -14,6 +14,7 @@ from a3c.config.settings import Config
 from a3c.config.unused_settings import lists_every_setting, unused_settings
 from a3c.errors import UsageError
 from a3c.launch.runs import config_file
+from a3c.workers import linux
 
 LISTENING = {"workers": 0, "listen": "*:0"}  # the defaults of `a3c learner`
 NETWORK_SHAPE = (
@@ -72,10 +73,10 @@ def plan_start(
     if resumes:
         config = layers.revise(stored, {} if "listen" in stored else defaults, from_file, settings)
         return _plan(config, run_dir, [from_file, settings], resumes=True)
-    config = layers.resolve(defaults, from_file, settings)
+    config = _resolve(defaults, from_file, settings)
     if config.init_from:
         defaults = {**defaults, **_network_of(config.init_from)}
-        config = layers.resolve(defaults, from_file, settings)
+        config = _resolve(defaults, from_file, settings)
     plan = _plan(config, run_dir, [from_file, settings], resumes=False)
     return dataclasses.replace(plan, made_from=(defaults, from_file, settings))
 
@@ -83,7 +84,7 @@ def plan_start(
 def plan_chosen(plan: Plan, algo: str, chosen: Mapping[str, Any]) -> Plan:
     """The same run, with the algorithm that `--algo auto` chose. It has only the warnings that are new."""
     settled = {"algo": algo, "preset": plan.config.preset, "steps": plan.config.steps}
-    new = _planned_again(plan, layers.resolve(*plan.made_from, settled, chosen=chosen))
+    new = _planned_again(plan, _resolve(*plan.made_from, settled, chosen=chosen))
     return dataclasses.replace(new, made_from=(*plan.made_from, {"algo": algo}))
 
 
@@ -92,11 +93,15 @@ def plan_with_preset(plan: Plan, preset: str) -> Plan | None:
     typed = layers.merge(*plan.made_from).get("preset", "auto")
     if plan.resumes or preset == plan.config.preset or parsers.name(str(typed)) != "auto":
         return None
-    return _planned_again(plan, layers.resolve(*plan.made_from, {"preset": preset}))
+    return _planned_again(plan, _resolve(*plan.made_from, {"preset": preset}))
 
 
 def plan_resume(run_dir: Path, changes: Mapping[str, Any]) -> Plan:
     return _plan(layers.revise(_stored_settings(run_dir), changes), run_dir, [changes], resumes=True)
+
+
+def _resolve(*settings: Mapping[str, Any], chosen: Mapping[str, Any] | None = None) -> Config:
+    return layers.resolve(*settings, chosen=chosen, cores=linux.cores())
 
 
 def _plan(config: Config, run_dir: Path | None, sources: list[Mapping[str, Any]], *, resumes: bool) -> Plan:

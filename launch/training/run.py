@@ -7,6 +7,7 @@ import secrets
 from pathlib import Path
 from typing import Any
 
+from a3c.config import layers
 from a3c.config.fields import read_values, settings_of
 from a3c.config.lookup import find_algorithm
 from a3c.config.settings import BEFORE_THEY_EXISTED, Config
@@ -182,9 +183,7 @@ def _check_replay(directory: RunDirectory, config: Config, *, resumes: bool) -> 
 
 def _fill_unset(config: Config) -> Config:
     """Fix what was left to the machine or to chance, so that it is recorded."""
-    workers = config.workers
-    if workers is None:
-        workers = 1 if config.serial else linux.cores()
+    workers = layers.count_workers(config.workers, config.serial, linux.cores())
     seed = secrets.randbelow(10**6) if config.seed is None else config.seed
     opponent = config.opponent
     if opponent and opponent.lower() != "random" and (path := Path(opponent).expanduser()).exists():

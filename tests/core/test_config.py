@@ -79,6 +79,24 @@ def test_every_preset_suits_every_algorithm(preset):
         assert layers.resolve({"env": "Mine-v0", "preset": preset, "algo": algo}).preset == preset
 
 
+@pytest.mark.parametrize(
+    ("given", "cores", "envs"),
+    [
+        ({}, 1, 16),
+        ({}, 2, 16),
+        ({}, 16, 2),
+        ({}, 128, 1),
+        ({"workers": "3"}, 16, 10),
+        ({"workers": 0, "listen": "*:0"}, 16, 16),
+        ({"serial": True}, 16, 16),
+        ({"envs_per_worker": 20}, 16, 20),
+        ({"algo": "impala"}, 16, 48),
+    ],
+)
+def test_ppos_workers_share_the_presets_envs(given, cores, envs):
+    assert layers.resolve({"env": "CartPole-v1"}, given, cores=cores).envs_per_worker == envs
+
+
 def test_all_problems_are_reported_together():
     with pytest.raises(UsageError, match=r"(?s)workers: must be at least 0.*gamma: must be at most 1"):
         Config(gamma=2, workers=-1)

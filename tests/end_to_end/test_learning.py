@@ -1,10 +1,13 @@
 """Real runs reach known optima. Budgets are several times what is needed, and a run stops at its target."""
 
+import statistics
+
 import numpy as np
 import pytest
 
 import a3c
 from support import tasks
+from support.commands import metrics
 
 MODES = ["a3c", "impala", "ppo"]
 
@@ -142,12 +145,17 @@ def test_a_native_vector_env_learns():
     solves("CartPole-v1", 200, vector=True, algo="impala", envs_per_worker=32)
 
 
+@pytest.mark.long
+def test_ppos_preset_learns_with_as_many_workers_as_a_large_machine_has():
+    finished = a3c.train("CartPole-v1", workers=16, report_every=0.1, run_dir="run")
+    assert statistics.median(line["lag_mean"] for line in metrics() if line["lag_mean"] is not None) < 4
+    assert finished.evaluate(20)["return_mean"] > 400
+
+
 @pytest.mark.parametrize("algo", ["ppo", "a2c", "trpo", "acktr"])
 def test_synchronous_runs_with_one_seed_are_bit_identical(algo):
-    runs = [
-        a3c.train("CartPole-v1", algo=algo, sync=True, workers=3, rollout=16, steps=5000, seed=seed)
-        for seed in (7, 7, 8)
-    ]
+    sizes = {"workers": 3, "envs_per_worker": 16, "rollout": 16, "steps": 5000}
+    runs = [a3c.train("CartPole-v1", algo=algo, sync=True, seed=seed, **sizes) for seed in (7, 7, 8)]
     first, again, other = (a3c.load(finished).policy.network.parameters.tobytes() for finished in runs)
     assert first == again != other
     assert (

@@ -1,7 +1,9 @@
 """Settings that are tuned for a family of envs. A preset is a TOML file in this folder.
 
 In it, `envs` is a pattern for the ids that choose it, and a table named after an algorithm holds what
-applies to that algorithm alone. There, `least_updates` lowers `batch` in a run too short for that many.
+applies to that algorithm alone. There, `least_updates` lowers `batch` in a run too short for that many, and
+`most_envs` lowers `envs_per_worker` where the workers would have more in all. Each further env adds a rollout
+that waits for the learner, and PPO stops learning at the lag that many cores would cause.
 """
 
 import re
@@ -48,11 +50,13 @@ def settings(preset: str, algo: str) -> dict[str, Any]:
     return general | dict(tables.get(algo, {}))
 
 
-def fitted(settings: dict[str, Any], steps: int | None) -> dict[str, Any]:
-    """Settings that have a preset's among them, for a run of that length."""
+def fitted(settings: dict[str, Any], steps: int | None, workers: int) -> dict[str, Any]:
+    """Settings that have a preset's among them, for a run of that length and that many local workers."""
     settings = dict(settings)
     if (updates := settings.pop("least_updates", None)) and steps:
         settings["batch"] = min(settings["batch"], max(LEAST_BATCH, steps // updates))
+    if (envs := settings.pop("most_envs", None)) and workers:
+        settings["envs_per_worker"] = min(settings["envs_per_worker"], max(1, envs // workers))
     return settings
 
 
