@@ -2,8 +2,8 @@
 
 In it, `envs` is a pattern for the ids that choose it, and a table named after an algorithm holds what
 applies to that algorithm alone. There, `least_updates` lowers `batch` in a run too short for that many, and
-`most_envs` lowers `envs_per_worker` where the workers would have more in all. Each further env adds a rollout
-that waits for the learner, and PPO stops learning at the lag that many cores would cause.
+`most_envs` lowers `envs_per_worker` where the workers would have more in all. Each further env adds steps
+that wait for the learner, and PPO stops learning at the lag that many cores would cause.
 """
 
 import re
