@@ -106,13 +106,16 @@ def products_alone() -> Callable[[], None]:
 
 
 def updates_of(peer: subprocess.Popen[str]) -> Callable[[], None]:
-    if "ready\n" not in (peer.stdout or ()):  # reads past what its compiler says
-        raise SystemExit("rl-tools did not start")
+    def wait_for(word: str) -> None:
+        """Reads past whatever else it prints, as it compiles and as it trains."""
+        if not any(line.rstrip().endswith(word) for line in peer.stdout or ()):
+            raise SystemExit(f"rl-tools ended before it was {word}")
 
     def turn() -> None:
         print(UPDATES_PER_TURN, file=peer.stdin, flush=True)
-        assert peer.stdout and peer.stdout.readline()
+        wait_for("done")
 
+    wait_for("ready")
     return turn
 
 
