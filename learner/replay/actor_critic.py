@@ -36,7 +36,7 @@ class ActorCriticLearner(ReplayLearner):
     def learn(self, batch: Batch, lr: float) -> Stats:
         stats: Stats = {}
         for minibatch, targets in self._with_targets(batch):
-            predicted = self.critics.fit(minibatch, targets, lr)
+            predicted = self.critics.fit(minibatch, targets, self.guide.critics_rate(lr))
             self.updates += 1
             if self.updates % self.settings.actor_every == 0:
                 stats = self.move_policy(minibatch, lr)

@@ -22,6 +22,9 @@ class Guide:
     def draw(self, own: ReplayStore, count: int, draw: Draw) -> Transitions:
         return draw(own, count)
 
+    def critics_rate(self, usual: float) -> float:
+        return usual
+
     def action_gradient(self, observations: Arrays, actions: Array, gradient: Array) -> Array:
         """Which way the policy is to move its actions, given which way the critics would have it."""
         return gradient

@@ -20,6 +20,9 @@ WARM_UP_UPDATES = RAMP_UPDATES = 1000
 LEAST_SHARE, LARGEST_SHARE = 0.05, 0.5  # of a minibatch that is drawn from the demonstrations
 FIRST_RADIUS = 0.15  # in half-widths of the action range
 DOUBLINGS = 8  # after these, the policy is free
+# Until then, the policy and the critics learn at this share of the usual rate. At the full rate, the
+# policy swings from update to update, and at times falls far below its teacher.
+RATE_SHARE = 0.3
 
 
 class Caution(NamedTuple):
@@ -57,7 +60,10 @@ class TaughtReplay(TaughtLearner, Guide):
             # Standing still would not do, since the normaliser's statistics go on changing what it sees.
             return self._imitation.gradient(), lr
         # Adam is used to the imitation's tiny gradients, and would at first overshoot with the critics'.
-        return gradient, lr * min(1.0, released / RAMP_UPDATES)
+        return gradient, RATE_SHARE * lr * min(1.0, released / RAMP_UPDATES)
+
+    def critics_rate(self, usual: float) -> float:
+        return usual if self._is_free else RATE_SHARE * usual
 
     def first_updates(self) -> int:
         return max(0, WARM_UP_UPDATES - self._inner.updates)

@@ -1,5 +1,6 @@
 """Runs that begin from a teacher."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.testing import assert_equal
 
 import a3c
 from a3c.launch.cli import main
+from a3c.learner.teaching import replay
+from a3c.learning.optim import Optimizer
 from a3c.storage.checkpoint import Checkpoint
 from support import studies, tasks
 from support.commands import checkpoints, metrics, run, status, steps, wait_until
@@ -121,6 +124,24 @@ def test_under_sync_one_seed_gives_the_same_weights(algo, settings):
         return Checkpoint.load(checkpoints(name)[-1]).parameters
 
     assert_equal(weights("one"), weights("other"))
+
+
+def test_a_replay_learns_slowly_until_its_policy_is_free(monkeypatch):
+    rates, plain = {}, Optimizer.delta
+
+    def delta(optimizer, gradient, lr, max_norm):
+        rates.setdefault(optimizer, []).append(lr)
+        return plain(optimizer, gradient, lr, max_norm)
+
+    monkeypatch.setattr(Optimizer, "delta", delta)
+    monkeypatch.setattr(replay, "DOUBLINGS", 0.1)  # free after 200 steps, at the most
+    monkeypatch.setattr(replay, "WARM_UP_UPDATES", 10)
+    monkeypatch.setattr(replay, "RAMP_UPDATES", 2)
+    settings = SMALL | CRITICS | {"steps": 600, "lr": 0.001, "anneal": False}
+    a3c.train(tasks.Reach, algo="td3", teacher=studies.reach, **settings)
+    _imitation, critics, policy = ([lr for lr, _ in itertools.groupby(own)] for own in rates.values())
+    assert critics == pytest.approx([0.0003, 0.001])
+    assert policy == pytest.approx([0.001, 0.0003, 0.001])  # it only imitates while the critics warm up
 
 
 def test_a_replay_learns_from_rewards_that_only_the_teacher_has_seen():
