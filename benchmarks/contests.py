@@ -123,8 +123,8 @@ CONTESTS = {
     "spread": Contest(
         {
             "PPO": ours("metered_agents:spread", "", to_end=False),
-            "SB3 PPO": Entrant("{here}/entrants/peer_supersuit.py {seed}", "supersuit"),
-            "RLlib PPO": Entrant("{here}/entrants/peer_rllib_agents.py {seed}", "rllib"),
+            "SB3 PPO": Entrant("{here}/entrants/peer_supersuit.py {seed}", "supersuit", seconds=900),
+            "RLlib PPO": Entrant("{here}/entrants/peer_rllib_agents.py {seed}", "rllib", seconds=900),
         },
         target=-11,
     ),

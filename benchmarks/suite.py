@@ -96,6 +96,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("contests", nargs="*", help=f"all, or some of {', '.join(TITLES)}")
     parser.add_argument("--seeds", type=int, help="in place of each contest's own number")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="ends each run by then")
     parser.add_argument("--without", action="append", default=[], metavar="ENTRANT")
     arguments = parser.parse_args()
     quick = not arguments.contests
@@ -118,7 +119,7 @@ def main() -> None:
         contest = CONTESTS[title]
         names = [name for name in contest.entrants if name not in arguments.without]
         seeds = arguments.seeds or (1 if quick else contest.seeds)
-        runs = hold(contest, names, seeds, QUICK_SECONDS if quick else math.inf)
+        runs = hold(contest, names, seeds, min(arguments.seconds, QUICK_SECONDS if quick else math.inf))
         (RESULTS / f"{'quick' if quick else title}.json").write_text(json.dumps(runs))
         print(f"\n{table(title, runs)}\n", flush=True)
 
