@@ -96,7 +96,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("contests", nargs="*", help=f"all, or some of {', '.join(TITLES)}")
     parser.add_argument("--seeds", type=int, help="in place of each contest's own number")
-    parser.add_argument("--seconds", type=float, default=math.inf, help="ends each run by then")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="ends each run by then, but in sac-*")
     parser.add_argument("--without", action="append", default=[], metavar="ENTRANT")
     arguments = parser.parse_args()
     quick = not arguments.contests
